@@ -143,6 +143,11 @@ impl Paths {
         format!("{}/{}{STAGED}", self.staging(attempt), split(path).1)
     }
 
+    /// The name of a staged file while it is written.
+    pub fn unfinished(staged: &str) -> String {
+        format!("{}.open{STAGED}", staged.strip_suffix(STAGED).unwrap_or(staged))
+    }
+
     pub fn is_staged(path: &str) -> bool {
         path.ends_with(STAGED)
     }

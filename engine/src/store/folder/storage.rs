@@ -94,9 +94,8 @@ impl Storage for FolderStorage {
 
     async fn stage(&self, attempt: &Attempt, path: &str, file_size_bytes: u64) -> Result<Box<dyn Upload>> {
         let staged_path = self.paths.staged(attempt, path);
-        let writer = self.fs.create(&staged_path, file_size_bytes).await.map_err(retry)?;
-        let staged = Staged { path: path.to_owned(), receipt: Receipt::File { staged_path } };
-        Ok(Box::new(FolderUpload { writer, staged }))
+        let writer = self.fs.create(&Paths::unfinished(&staged_path), file_size_bytes).await.map_err(retry)?;
+        Ok(Box::new(FolderUpload { fs: self.fs.clone(), writer, path: path.to_owned(), staged_path, bytes: 0 }))
     }
 
     async fn prepare(&self, files: &[Staged]) -> Result<()> {
@@ -205,19 +204,34 @@ fn staged_path(file: &Staged) -> Result<&str> {
     }
 }
 
+/// A file gets the name that its commit lists only once it is whole. So no copy of a staging folder, whenever it was
+/// taken, holds a part of the file under that name.
 struct FolderUpload {
+    fs: Arc<dyn FileSystem>,
     writer: Box<dyn FileWriter>,
-    staged: Staged,
+    path: String,
+    staged_path: String,
+    bytes: u64,
 }
 
 #[async_trait]
 impl Upload for FolderUpload {
     async fn write(&mut self, part: Bytes) -> Result<()> {
+        self.bytes += part.len() as u64;
         self.writer.write(part).await.map_err(retry)
     }
 
     async fn finish(self: Box<Self>) -> Result<Staged> {
-        self.writer.close().await.map_err(retry)?;
-        Ok(self.staged)
+        let Self { fs, writer, path, staged_path, bytes } = *self;
+        writer.close().await.map_err(retry)?;
+        fs.rename(&Paths::unfinished(&staged_path), &staged_path).await.map_err(retry)?;
+        // An older copy may have been put over it just before the rename.
+        let found = fs.read_range(&staged_path, 0..0).await.map_err(retry)?.file_bytes;
+        if found != bytes {
+            return Err(Error::Retry(format!(
+                "{staged_path} has {found} bytes where {bytes} were written; its records will be read again"
+            )));
+        }
+        Ok(Staged { path, receipt: Receipt::File { staged_path } })
     }
 }

@@ -50,7 +50,7 @@ impl Daemon {
         let identity = loop {
             match Identity::establish(&self.stores, &self.run.pipeline, CLUSTER, BTreeMap::new()).await {
                 Ok(identity) => break Arc::new(identity),
-                Err(Error::Stop(why)) => return self.run.report(Anomaly::NeedlessStop, why),
+                Err(Error::Stop(why)) => return self.judge_stop(why),
                 Err(_) => self.run.pause(300).await,
             }
         };
@@ -58,6 +58,12 @@ impl Daemon {
         let claimant =
             |lane| Claimant::new(self.stores.clone(), identity.clone(), pipeline.clone(), lane, name.clone());
         join_all((0..pipeline.lanes).map(|lane| self.supervise(claimant(lane)))).await;
+    }
+
+    fn judge_stop(&self, why: String) {
+        if self.run.is_needless(&why) {
+            self.run.report(Anomaly::NeedlessStop, why);
+        }
     }
 
     async fn supervise(&self, mut claimant: Claimant) {
@@ -71,9 +77,7 @@ impl Daemon {
                     self.run.pause(1_500).await;
                 }
                 Err(Error::Stop(why)) => {
-                    if self.run.is_needless(&why) {
-                        self.run.report(Anomaly::NeedlessStop, why);
-                    }
+                    self.judge_stop(why);
                     self.stopped_lanes.lock().insert(claimant.lane);
                     return;
                 }
