@@ -8,7 +8,7 @@ import tomli_w
 
 from bench.programs import add_brokers_option, broker, fill_for, measure
 from bench.results import SIZES, Results
-from bench.workloads import OURS, PEERS, STATE, WORKLOADS, Workload
+from bench.workloads import OURS, PROGRAMS, STATE, WORKLOADS, Workload
 from harness.kafka import Kafka
 
 
@@ -17,7 +17,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tests/benchmark", description=__doc__)
     add = parser.add_argument
     add("--workloads", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
-    add("--programs", nargs="+", choices=(OURS, *PEERS), default=(OURS, *PEERS))
+    add("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS)
     add("--sizes", nargs=2, type=int, default=SIZES, metavar=("SMALL", "LARGE"), help="in records")
     add("--rounds", type=int, default=1, help="0 only prints the table")
     add_brokers_option(parser)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import tomli_w
 
-from bench.workloads import ACCOUNTS, EXPRESSIONS, HERE, OURS, OUTPUT, STATE, Workload
+from bench.workloads import ACCOUNTS, EXPRESSIONS, HERE, ICEBERG_TABLE, OURS, OUTPUT, STATE, Workload
 from harness.base import Record
 from harness.checker import is_visible
 from harness.daemon import BINARY, environment
@@ -24,6 +24,7 @@ from harness.stores import Disk, Store
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1"}
 RECORDS_PER_CONTAINER = 720  # about 150 kB
+CONTROL_TOPIC = "control-iceberg"
 OPENED = ("lang", "lang.invoke", "nio", "util", "util.concurrent")
 JVM = [
     *("java", "-Xmx2g", "-XX:+UseParallelGC", "-Duser.timezone=UTC"),
@@ -71,11 +72,13 @@ def java(peer: str, workload: Workload, *arguments: object) -> list[str]:
     return [*JVM, *defined, "-cp", classpath(peer), *map(str, arguments)]
 
 
-def call(what: str, command: list[str], env: dict[str, str] | None = None) -> None:
-    """Quiet unless it fails."""
+def call(what: str, command: list[str], env: dict[str, str] | None = None) -> str:
+    """Returns what it printed, which is shown only if it fails."""
     done = subprocess.run(command, env=environment(env), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    printed = done.stdout.decode(errors="replace")
     if done.returncode:
-        raise RuntimeError(f"{what} ended with {done.returncode}:\n{done.stdout[-4000:].decode(errors='replace')}")
+        raise RuntimeError(f"{what} ended with {done.returncode}:\n{printed[-4000:]}")
+    return printed
 
 
 def fill(kafka: Kafka, workload: Workload, topic: str, kind: str, records: int, partitions: int) -> str:
@@ -119,6 +122,12 @@ def check(workload: Workload, records: int, store: Store, scratch: Path) -> int:
     return sum((root / path).stat().st_size for path in paths)
 
 
+def check_iceberg(workload: Workload, records: int, catalog: str) -> int:
+    """The size of the table's data files, once Iceberg's Java reader has found it exact."""
+    printed = call("the check", java("iceberg", workload, "CheckTable", catalog, ICEBERG_TABLE, records))
+    return int(printed.splitlines()[-1])
+
+
 def ours(topology: Record, scratch: Path) -> list[str]:
     """The command that runs this topology without end."""
     file = scratch / "topology.toml"
@@ -129,6 +138,17 @@ def ours(topology: Record, scratch: Path) -> list[str]:
 def peer(program: str, workload: Workload, brokers: str, topic: str, destination: str, *options: str) -> list[str]:
     arguments = [brokers, topic, workload.input, workload.format, f"{destination}/{OUTPUT}", workload.compression]
     return java(program, workload, *options, "Job", *arguments)
+
+
+def iceberg_peer(program: str, workload: Workload, kafka: Kafka, topic: str, catalog: str, scratch: Path) -> list[str]:
+    """Makes the table, and Connect's control topic, and returns the peer's command."""
+    call("creating the table", java("iceberg", workload, "CreateTable", catalog, ICEBERG_TABLE))
+    command = java(program, workload, "Job", kafka.brokers, topic, catalog, ICEBERG_TABLE)
+    if program == "connect":
+        if CONTROL_TOPIC not in kafka.topics():
+            kafka.create_topic(CONTROL_TOPIC, 1)
+        command += [CONTROL_TOPIC, str(scratch)]
+    return command
 
 
 def timed(what: str, command: list[str], scratch: Path, env: dict[str, str] | None = None) -> Run:
@@ -144,8 +164,13 @@ def measure(kafka: Kafka, workload: Workload, program: str, records: int) -> Run
         destination = target.store.destination
         if program == OURS:
             command = [*ours(workload.topology(kafka.brokers, topic, destination), scratch), "--until-end"]
+        elif workload.format == "iceberg":
+            command = iceberg_peer(program, workload, kafka, topic, target.env["CATALOG"], scratch)
         else:
             command = peer(program, workload, kafka.brokers, topic, destination)
         run = timed(program, [*workload.wrapper, *command], scratch, target.env)
-        run.file_bytes = check(workload, records, target.store, scratch)
+        if workload.format == "iceberg":
+            run.file_bytes = check_iceberg(workload, records, target.env["CATALOG"])
+        else:
+            run.file_bytes = check(workload, records, target.store, scratch)
         return run

@@ -21,7 +21,10 @@ STATE = CACHE / "bench"
 OURS = "hogshead"
 PEERS = ("workers", "flink", "spark")
 WORKERS = ("workers",)
+ICEBERG_PEERS = ("connect", "flink-iceberg")
+PROGRAMS = (OURS, *PEERS, *ICEBERG_PEERS)
 OUTPUT = "payments"
+ICEBERG_TABLE = "bench.payments"
 ACCOUNTS = 100_000
 EXPRESSIONS = ("sha256(trace) as trace_hash", "amount * mcc as product")
 INPUT_FORMATS = {
@@ -77,11 +80,18 @@ def disk_and_registry(shape: str, scratch: Path) -> Iterator[Target]:
         yield Target(Disk(scratch / "lake"), {"REGISTRY": registry.url})
 
 
+@contextlib.contextmanager
+def disk_and_catalog(scratch: Path) -> Iterator[Target]:
+    with Server.script("iceberg", scratch / "catalog") as server:
+        yield Target(Disk(scratch / "lake"), {"CATALOG": server.address})
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
     #: A key of INPUT_FORMATS. `raw` archives the `datums` topic, with no join. `learnt` is `json` with no schema.
     input: str = "datums"
+    #: `iceberg` appends the payments to ICEBERG_TABLE, with no join.
     format: str = "avro"
     compression: str = "snappy"
     peers: tuple[str, ...] = ()
@@ -109,7 +119,7 @@ class Workload:
     @property
     def table(self) -> str | None:
         """The topic that it joins."""
-        if self.shape or self.input == "raw":
+        if self.shape or self.input == "raw" or self.format == "iceberg":
             return None
         return "accounts" if self.accounts == ACCOUNTS else f"accounts-{self.accounts}"
 
@@ -153,6 +163,9 @@ class Workload:
             pipeline.update(schema=str(HERE / "payment.proto"), protobuf_timestamps="us")
         if self.input == "registry":
             topology["registry"] = {"url": "${REGISTRY}"}
+        if self.format == "iceberg":
+            output.update(table=ICEBERG_TABLE, partition=["day(ts)"])
+            topology["catalog"] = {"url": "${CATALOG}"}
         if self.table:
             output["path"] = "region={account.region}/day={event_time:%Y-%m-%d}"
             pipeline.update(event_time="ts", joins={"account": {"table": "accounts", "on": "account_id"}})
@@ -184,6 +197,7 @@ WORKLOADS = [
     ),
     Workload("datums-jsonl", format="jsonl", compression="none", peers=PEERS, scale=1 / 2),
     RAW,
+    Workload("iceberg", format="iceberg", compression="zstd", peers=ICEBERG_PEERS, target=disk_and_catalog),
     Workload("deflated-avro", "deflated", peers=WORKERS, scale=1 / 2),
     Workload("statement-avro", "containers", shape="statement", peers=WORKERS, scale=1 / 1_000),
     Workload(

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# build.sh workers|flink|spark: compiles that peer, once for each version of its sources, and prints its class path.
+# build.sh FOLDER: compiles the program in that folder, once for each version of its sources, and prints its class path.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 . "$here/../../cache.sh"
