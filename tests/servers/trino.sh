@@ -2,6 +2,7 @@
 # trino.sh STATE_DIR: runs Trino, on loopback, in the foreground. Its catalog `hive` has a metastore in files.
 # STATE_DIR/ready appears once it takes queries, and holds its URL.
 #   TRINO_PORT=18080
+#   TRINO_CONNECTOR=hive   or iceberg, which starts with no catalog and takes CREATE CATALOG
 . "$(dirname "$0")/common.sh"
 use_debians_java
 . "$here/trino-install.sh"
@@ -18,12 +19,13 @@ http-server.http.port=$port
 http-server.log.enabled=false
 discovery.uri=$url
 web-ui.enabled=false
-plugin.dir=$trino_home/plugin
-catalog.config-dir=$state/conf/catalog
 log.levels-file=$state/conf/log.properties
 END
 printf '%s\n' {io,Bootstrap}="${SERVER_LOG_LEVEL:-WARN}" >"$state/conf/log.properties"
-cat >"$state/conf/catalog/hive.properties" <<END
+
+configure_hive() {
+  printf '%s\n' "plugin.dir=$trino_home/plugin" "catalog.config-dir=$state/conf/catalog" >>"$state/conf/config.properties"
+  cat >"$state/conf/catalog/hive.properties" <<END
 connector.name=hive
 hive.metastore=file
 hive.metastore.catalog.dir=file://$state/metastore
@@ -31,6 +33,15 @@ hive.recursive-directories=true
 hive.parquet.time-zone=UTC
 hive.s3.endpoint=http://127.0.0.1:$((port + 1))
 END
+}
+
+configure_iceberg() {
+  . "$here/iceberg/trino-install.sh"
+  install_trino_iceberg
+  printf '%s\n' "plugin.dir=$trino_iceberg" catalog.management=dynamic catalog.store=memory >>"$state/conf/config.properties"
+}
+
+"configure_${TRINO_CONNECTOR:-hive}"
 
 while kill -0 $$ 2>/dev/null; do
   if curl -sf -m 5 --noproxy '*' "$url/v1/info" | grep -q '"starting":false'; then echo "$url" >"$state/ready"; break; fi
