@@ -10,6 +10,8 @@ from pyspark.sql import SparkSession
 
 from harness.avro import Registry
 from harness.hadoop import Hbase, Hdfs
+from harness.iceberg_catalog import Catalog
+from harness.iceberg_readers import READERS, DuckDbReader, JavaReader, PyIcebergReader, Reader, SparkReader, TrinoReader
 from harness.job import Job
 from harness.kafka import Kafka
 from harness.payments import Payments
@@ -79,6 +81,49 @@ def trino_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
     with local_spark(tmp_path_factory.mktemp("warehouse")) as session:
         yield session
+
+
+@pytest.fixture(scope="session")
+def catalog(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Catalog]:
+    """Iceberg's REST catalog, with its warehouse on disk."""
+    with Catalog(tmp_path_factory.mktemp("catalog")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def pyiceberg_reader() -> PyIcebergReader:
+    return PyIcebergReader()
+
+
+@pytest.fixture(scope="session")
+def java_reader(tmp_path_factory: pytest.TempPathFactory) -> Iterator[JavaReader]:
+    with contextlib.closing(JavaReader(tmp_path_factory.mktemp("java"))) as reader:
+        yield reader
+
+
+@pytest.fixture(scope="session")
+def spark_iceberg(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkReader]:
+    with contextlib.closing(SparkReader(tmp_path_factory.mktemp("spark"))) as reader:
+        yield reader
+
+
+@pytest.fixture(scope="session")
+def duckdb_iceberg(tmp_path_factory: pytest.TempPathFactory) -> Iterator[DuckDbReader]:
+    with contextlib.closing(DuckDbReader(tmp_path_factory.mktemp("duckdb"))) as reader:
+        yield reader
+
+
+@pytest.fixture(scope="session")
+def trino_iceberg(tmp_path_factory: pytest.TempPathFactory) -> Iterator[TrinoReader]:
+    with contextlib.closing(TrinoReader(tmp_path_factory.mktemp("trino"))) as reader:
+        yield reader
+
+
+@pytest.fixture(params=READERS)
+def iceberg_reader(request: pytest.FixtureRequest) -> Reader:
+    """Each reader of Iceberg tables in turn: two as a rule, and five in the full run."""
+    reader: Reader = request.getfixturevalue(request.param)
+    return reader
 
 
 @pytest.fixture
