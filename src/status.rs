@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use hogshead_engine::kafka::Cluster;
-use hogshead_engine::store::Stores;
+use hogshead_engine::tools::iceberg::Connected;
+use hogshead_engine::tools::iceberg::status::{OutputStatus, TableStatus};
 use hogshead_engine::tools::status::{LaneState, LaneStatus, PartitionStatus, PipelineStatus, SnapshotStatus};
 use hogshead_topology::Plan;
 use indicatif::HumanCount;
@@ -40,7 +41,7 @@ pub struct Source {
     plan: Arc<Plan>,
     cluster: OnceCell<Cluster>,
     /// By pipeline.
-    stores: Vec<OnceCell<Stores>>,
+    stores: Vec<OnceCell<Connected>>,
 }
 
 impl Source {
@@ -52,7 +53,7 @@ impl Source {
         let cluster = self.cluster.get_or_try_init(|| async { Cluster::new(&self.plan.kafka) }).await;
         let cluster = cluster.map_err(|error| Failure::new("cannot ask Kafka", error))?;
         let each = self.plan.pipelines.iter().zip(&self.stores).map(|(pipeline, stores)| async move {
-            let stores = stores.get_or_try_init(|| Stores::connect(&self.plan, pipeline)).await.cloned();
+            let stores = stores.get_or_try_init(|| Connected::to(&self.plan, pipeline)).await.cloned();
             PipelineStatus::read(pipeline, stores, cluster).await
         });
         Ok(join_all(each.collect::<Vec<_>>()).await)
@@ -76,6 +77,10 @@ fn describe(pipeline: &PipelineStatus) -> String {
             rows.push((format!("  {}/{}", gap.topic, gap.partition), lost));
         }
     }
+    for output in &pipeline.iceberg {
+        rows.push((format!("output {}", output.output), describe_output(output)));
+        rows.extend(output.tables.iter().map(|table| (format!("  {}", table.name), describe_table(table))));
+    }
     rows.extend(pipeline.snapshots.iter().map(|it| (format!("table {}", it.table), describe_snapshot(it))));
     lines.extend((!rows.is_empty()).then(|| columns(&rows)));
     lines.join("\n")
@@ -83,6 +88,22 @@ fn describe(pipeline: &PipelineStatus) -> String {
 
 fn age(time: Timestamp) -> jiff::SignedDuration {
     jiff::SignedDuration::from_secs(Timestamp::now().duration_since(time).as_secs().max(0))
+}
+
+fn describe_output(output: &OutputStatus) -> String {
+    let mut facts = vec![output.owner.as_ref().map_or("no owner".into(), |owner| format!("owned by {owner}"))];
+    facts.push(format!("batch {}", output.batches));
+    facts.push(format!("{} of lanes waiting", counted(output.waiting_commits, "commit")));
+    facts.extend(output.pending_since.map(|since| format!("pending for {:#}", age(since))));
+    facts.join(", ")
+}
+
+fn describe_table(table: &TableStatus) -> String {
+    let mut facts: Vec<String> = table.records.map(|records| counted(records, "record")).into_iter().collect();
+    facts.extend(table.files.map(|files| counted(files, "file")));
+    facts.push(counted(table.snapshots as u64, "snapshot"));
+    facts.extend(table.changed_at.map(|time| format!("changed {:#} ago", age(time))));
+    format!("{}, at {}", facts.join(", "), table.location)
 }
 
 fn describe_snapshot(snapshot: &SnapshotStatus) -> String {

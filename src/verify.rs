@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hogshead_engine::store::Stores;
+use hogshead_engine::tools::iceberg::Connected;
 use hogshead_engine::tools::verify::{self, Finding, Options};
 use jiff::civil::Date;
 
@@ -46,7 +46,7 @@ pub async fn verify(arguments: Arguments) -> Result<Exit, Failure> {
             }
         };
         let audit =
-            async { verify::verify(&Stores::connect(&plan, pipeline).await?, pipeline, &options, &mut report).await };
+            async { verify::verify(&Connected::to(&plan, pipeline).await?, pipeline, &options, &mut report).await };
         match audit.await {
             Ok(totals) => {
                 let (files, records) = (counted(totals.files, "file"), counted(totals.records, "record"));

@@ -1,9 +1,11 @@
 //! What the actors of one process, one pipeline and one lane share. It imports no actor, so all of them can import it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hogshead_engine::commit::{Checkpoints, Identity, Progress, lanes};
+use hogshead_engine::iceberg::landing::Tables;
 use hogshead_engine::input::confluent::SchemaCache;
 use hogshead_engine::input::learnt::Learner;
 use hogshead_engine::kafka::{Catalog, Cluster, Offsets, Partition, offset_in};
@@ -11,9 +13,10 @@ use hogshead_engine::lane::markers::MarkerState;
 use hogshead_engine::memory::Memory;
 use hogshead_engine::store::Stores;
 use hogshead_engine::table::Table;
+use hogshead_engine::{Error, Result};
 use hogshead_topology::{Plan, plan};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::activity::Activity;
@@ -49,6 +52,8 @@ pub struct Process {
     pub tables: Vec<Arc<Table>>,
     pub memory: Arc<Memory>,
     pub threads: Threads,
+    /// One compaction runs at a time, since each takes the memory of a lane.
+    pub compaction: Arc<Semaphore>,
 }
 
 pub struct Pipeline {
@@ -61,8 +66,12 @@ pub struct Pipeline {
     pub ends: Option<Offsets>,
     pub survey: watch::Sender<Survey>,
     pub markers: Arc<MarkerState>,
+    /// One for each Iceberg output.
+    pub tables: Vec<Arc<Tables>>,
+    /// By Iceberg output: why lanes must write no more files for now.
+    pub paused: Mutex<BTreeMap<String, String>>,
     /// Told of each commit of this process's lanes.
-    pub committed: Notify,
+    pub committed: watch::Sender<()>,
     /// Only under a `max_rate`.
     pub rate_limiter: Option<RateLimiter>,
 }
@@ -78,6 +87,10 @@ pub struct Survey {
 }
 
 impl Pipeline {
+    pub fn refuse_if_paused(&self) -> Result<()> {
+        self.paused.lock().values().next().map_or(Ok(()), |why| Err(Error::Retry(why.clone())))
+    }
+
     pub fn checkpoints(&self) -> Checkpoints {
         Checkpoints { stores: self.stores.clone(), identity: self.identity.clone(), pipeline: self.plan.clone() }
     }

@@ -17,6 +17,7 @@ mod consumer;
 mod context;
 mod dead_letters;
 pub mod health;
+mod iceberg;
 mod lane;
 mod pipeline;
 mod process;

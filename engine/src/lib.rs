@@ -6,6 +6,7 @@ pub mod error;
 
 pub mod limits;
 
+mod aws;
 pub mod clock;
 mod hash;
 pub mod http;
@@ -18,6 +19,8 @@ pub mod avro;
 
 pub mod kafka;
 
+pub mod rest;
+
 pub mod store;
 
 pub mod commit;
@@ -25,6 +28,8 @@ pub mod commit;
 pub mod input;
 
 pub mod output;
+
+pub mod iceberg;
 
 pub mod table;
 

@@ -11,15 +11,15 @@ use prometheus::{
 
 use crate::error::{Dropped, Reason};
 
-fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+pub(crate) fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     register_int_counter_vec!(format!("hogshead_{name}_total"), help, labels).expect("each name is registered once")
 }
 
-fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+pub(crate) fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
     register_int_gauge_vec!(format!("hogshead_{name}"), help, labels).expect("each name is registered once")
 }
 
-fn real_gauge(name: &str, help: &str, labels: &[&str]) -> GaugeVec {
+pub(crate) fn real_gauge(name: &str, help: &str, labels: &[&str]) -> GaugeVec {
     register_gauge_vec!(format!("hogshead_{name}"), help, labels).expect("each name is registered once")
 }
 

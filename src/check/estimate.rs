@@ -17,6 +17,7 @@ pub fn files_a_day(pipeline: &Pipeline, lanes: u32) -> String {
         });
         let values = values.collect::<Vec<_>>().join(" and ");
         let each = if values.is_empty() { values } else { format!(" for {values} in use") };
+        let each = if output.iceberg.is_some() { " for each partition in use, before compaction".into() } else { each };
         (output.name.clone(), format!("about {}{each}", counted(files, "file")))
     });
     format!(

@@ -11,10 +11,12 @@ use std::sync::Arc;
 use hogshead_engine::kafka::Cluster;
 use hogshead_engine::tools::check::{connections, lanes_in_use, trial_learner};
 use hogshead_engine::tools::descriptors::{Need, limit};
+use hogshead_engine::tools::iceberg::Connected;
+use hogshead_engine::tools::iceberg::check::try_schema;
 use hogshead_engine::tools::preview::Preview;
 use hogshead_engine::tools::sample::{Sample, sample};
 use hogshead_topology::plan::Pipeline;
-use hogshead_topology::shape::Shape;
+use hogshead_topology::shape::{Shape, source};
 use hogshead_topology::{Faults, Plan};
 
 use crate::exit::{Exit, Failure};
@@ -55,7 +57,12 @@ pub async fn check(Arguments { topology, offline, preview }: Arguments) -> Resul
                 }
             }
         }
-        show_outputs(pipeline, trial.as_mut().and_then(|trial| trial.sample.shape.take()));
+        let sampled = trial.as_mut().and_then(|trial| trial.sample.shape.take());
+        let shape = sampled.unwrap_or_else(|| Shape::bind(pipeline, &pipeline.declared_schemas()));
+        show_outputs(pipeline, &shape);
+        if trial.is_some() && shape.scans[source::STREAM].is_some() {
+            hopeless.extend(show_tables(&plan, pipeline, &shape).await?);
+        }
         say(&estimate::files_a_day(pipeline, trial.as_ref().map_or(pipeline.lanes, |trial| trial.lanes_in_use)));
         let Some(Trial { sample, outcome, .. }) = trial else { continue };
         faults.list.extend(plan.origin.misfit_faults(&pipeline.name, &sample.misfits).list);
@@ -129,10 +136,24 @@ async fn count_descriptors(plan: &Plan, cluster: &Cluster, shard: topology::Shar
     Ok(())
 }
 
-fn show_outputs(pipeline: &Pipeline, sampled: Option<Shape>) {
-    let shape = sampled.unwrap_or_else(|| Shape::bind(pipeline, &pipeline.declared_schemas()));
+fn show_outputs(pipeline: &Pipeline, shape: &Shape) {
     for (output, bound) in pipeline.outputs.iter().zip(&shape.outputs) {
-        say(&format!("\nschema of {}/{}\n{}", pipeline.name, output.name, fields::fields(pipeline, &shape, bound)));
+        say(&format!("\nschema of {}/{}\n{}", pipeline.name, output.name, fields::fields(pipeline, shape, bound)));
     }
-    warnings::warnings(pipeline, &shape).iter().for_each(|warning| say(&format!("\nwarning: {warning}")));
+    warnings::warnings(pipeline, shape).iter().for_each(|warning| say(&format!("\nwarning: {warning}")));
+}
+
+/// Gives a reason for each Iceberg output whose table would take no record.
+async fn show_tables(plan: &Plan, pipeline: &Arc<Pipeline>, shape: &Shape) -> Result<Vec<String>, Failure> {
+    let failed = |error| Failure::new(format!("cannot read the tables of the pipeline {}", pipeline.name), error);
+    let mut misfits = Vec::new();
+    for lake in Connected::to(plan, pipeline).await.map_err(failed)?.lakes {
+        let output = format!("{}/{}", pipeline.name, lake.output().name);
+        match try_schema(&lake, &shape.outputs[lake.output_index].schema).await.map_err(failed)? {
+            Ok(remarks) if remarks.is_empty() => {}
+            Ok(remarks) => say(&format!("\ntable of {output}\n  {}", remarks.join("\n  "))),
+            Err(misfit) => misfits.push(format!("output {output}: {misfit}")),
+        }
+    }
+    Ok(misfits)
 }

@@ -88,7 +88,18 @@ fn output(output: &Output) -> String {
         PathPart::Time { field: None, format } => format!("{{event_time:{format}}}"),
     });
     let encoding = format!("{:?}, compression {:?}", output.format, output.compression).to_lowercase();
-    let mut text = format!("{}/{}, as {encoding}", output.name, path.collect::<String>());
+    let path: String = path.collect();
+    let mut text = match &output.iceberg {
+        None => format!("{}/{path}, as {encoding}", output.name),
+        Some(iceberg) => {
+            let by = iceberg.partition.as_ref().map_or("the event time's day".into(), |fields| list(fields));
+            let partitions = if by.is_empty() { by } else { format!(" by {by}") };
+            format!(
+                "the Iceberg table {}{partitions}, as {encoding}",
+                if path.is_empty() { &output.name } else { &path }
+            )
+        }
+    };
     if let Some(array) = &output.unnest {
         text += &format!(", a row for each of {array}");
     }

@@ -3,6 +3,7 @@
 mod folder;
 mod read_back;
 mod sample;
+mod table;
 
 use std::path::Path;
 use std::sync::Arc;

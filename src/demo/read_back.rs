@@ -35,6 +35,18 @@ pub fn show(lake: &Path, sent: &Sent) -> Result<()> {
     }
     say(&format!("\nRead back from {}:\n{}", lake.display(), columns(&rows)));
     say(&format!("\nA record of each:\n{}", columns(&examples)));
+    show_table(&lake.join("ledger"), sent.payments)
+}
+
+fn show_table(table: &Path, expected: u64) -> Result<()> {
+    let files = super::table::data_files(table)?;
+    let records = files.iter().map(|file| read(file, &mut None)).sum::<Result<u64>>()?;
+    if records != expected {
+        return Err(format!("the table holds {records} records instead of {expected}").into());
+    }
+    let (table, records, files) = (table.display(), counted(records, "record"), counted(files.len() as u64, "file"));
+    say(&format!("\nThe Iceberg table {table} holds {records} in {files}. Ask DuckDB:"));
+    say(&format!("  SELECT account.region, sum(amount_cents) FROM iceberg_scan('{table}') GROUP BY ALL;"));
     Ok(())
 }
 

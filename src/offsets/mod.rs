@@ -1,5 +1,6 @@
 //! `hogshead offsets`: repairs a pipeline's rows.
 
+mod accept;
 mod forward;
 mod resolve;
 mod set;
@@ -14,6 +15,8 @@ pub enum Command {
     Resolve(resolve::Arguments),
     /// Move rows that were put back from a backup, or lost, forward to what was published; without --apply, only show how
     Forward(forward::Arguments),
+    /// Go on with an Iceberg table that was dropped or put back, or whose waiting files are gone
+    Accept(accept::Arguments),
 }
 
 pub async fn offsets(command: Command) -> Result<Exit, Failure> {
@@ -21,5 +24,6 @@ pub async fn offsets(command: Command) -> Result<Exit, Failure> {
         Command::Set(arguments) => set::set(arguments).await,
         Command::Resolve(arguments) => resolve::resolve(arguments).await,
         Command::Forward(arguments) => forward::forward(arguments).await,
+        Command::Accept(arguments) => accept::accept(arguments).await,
     }
 }

@@ -52,8 +52,18 @@ pub(crate) const FRAMINGS: &[(&str, Framing)] = &[
 
 pub(crate) const PACKINGS: &[&str] = &["gzip", "zstd", "quoted", "batches"];
 
-pub(crate) const OUTPUTS: &[(&str, Format)] =
-    &[("avro", Format::Avro), ("parquet", Format::Parquet), ("jsonl", Format::Jsonl)];
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OutputFormat {
+    Files(Format),
+    Iceberg,
+}
+
+pub(crate) const OUTPUTS: &[(&str, OutputFormat)] = &[
+    ("avro", OutputFormat::Files(Format::Avro)),
+    ("parquet", OutputFormat::Files(Format::Parquet)),
+    ("jsonl", OutputFormat::Files(Format::Jsonl)),
+    ("iceberg", OutputFormat::Iceberg),
+];
 
 pub(crate) const COMPRESSIONS: &[(&str, Compression)] = &[
     ("none", Compression::None),

@@ -13,6 +13,7 @@ pub fn json_schema() -> Value {
         vec![
             ("kafka", kafka(), "The cluster to read"),
             ("registry", registry(), "A Confluent-compatible schema registry"),
+            ("catalog", catalog(), "An Iceberg REST catalog. Without one, tables lie in their outputs' folders"),
             ("runtime", runtime(), "Limits of the whole process"),
             ("s3", s3(), "Overrides what the AWS tools would find"),
             ("hdfs", hdfs(), "Overrides what Hadoop's tools would find"),
@@ -82,6 +83,22 @@ fn keytab() -> Vec<Key> {
 
 fn registry() -> Value {
     let keys = vec![("url", text(), "http:// or https://"), ("token", text(), "A bearer token")];
+    section(&["url"], [keys, http_login()].concat())
+}
+
+fn catalog() -> Value {
+    let keys = vec![
+        ("url", text(), "http:// or https://"),
+        ("warehouse", text(), "For a catalog that has several"),
+        ("token", text(), "A bearer token"),
+        ("client_id", text(), "For OAuth, with `client_secret`"),
+        ("client_secret", text(), "Best given as ${VARIABLE} or ${file:PATH}"),
+        ("scope", text(), "For OAuth. Default: catalog"),
+        ("token_url", text(), "For OAuth. Default: the catalog's v1/oauth/tokens"),
+        ("sigv4", text(), "The AWS service to sign for, such as glue or s3tables"),
+        ("region", text(), "The region to sign for. Default: as for S3"),
+        ("vended_credentials", or_text("boolean"), "Whether to ask it for each table's S3 credentials. Default: true"),
+    ];
     section(&["url"], [keys, http_login()].concat())
 }
 
@@ -217,12 +234,16 @@ fn output() -> Value {
     let keys = vec![
         ("path", text(), "Its folders. Default: day={event_time:%Y-%m-%d}"),
         ("format", name_from(OUTPUTS), "Default: avro"),
-        ("compression", name_from(COMPRESSIONS), "Default: snappy; for jsonl, none"),
+        ("compression", name_from(COMPRESSIONS), "Default: snappy; for jsonl, none; for iceberg, zstd"),
         ("where", or_text("object"), "What a record must meet: SQL, or fields and their values"),
         ("select", texts(), "The only columns that are written: fields, or SQL with `as` and a name"),
         ("exclude", texts(), "Fields that are never written"),
         ("unnest", text(), "An array: one row is written for each element"),
         ("success_marker", marker, "Writes _SUCCESS into each folder once its time has passed"),
+        ("table", text(), "For iceberg: namespace.name, which may hold {fields}"),
+        ("partition", texts(), "For iceberg: columns and transforms, such as day(ts). Default: the event time's day"),
+        ("format_version", or_text("integer"), "For iceberg: 2 or 3. Default: 2"),
+        ("upkeep", or_text("boolean"), "For iceberg: expires, merges and compacts. Default: true"),
     ];
     section(&[], keys)
 }

@@ -3,6 +3,7 @@
 pub mod expression;
 mod fault;
 mod formats;
+pub mod iceberg;
 mod input;
 mod json_schema;
 pub mod plan;

@@ -12,6 +12,7 @@ use jiff::tz::TimeZone;
 
 pub use crate::expression::{Condition, Expression, FieldPath, Literal, Test};
 use crate::fault::Origin;
+pub use crate::iceberg::{Iceberg, Partitioning, Transform};
 pub use crate::input::{Decimals, Encoding, Framing, Input, Json, Packing, UnknownFields};
 pub use crate::time::TimeUnit;
 
@@ -19,6 +20,8 @@ pub use crate::time::TimeUnit;
 pub struct Plan {
     pub kafka: Kafka,
     pub registry: Option<Registry>,
+    /// Without one, Iceberg tables lie in their outputs' folders.
+    pub catalog: Option<Catalog>,
     pub runtime: Runtime,
     pub s3: S3,
     pub hdfs: Hdfs,
@@ -55,6 +58,35 @@ pub struct Registry {
     pub ca_file: Option<PathBuf>,
 }
 
+/// An Iceberg REST catalog.
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    /// Holds no credentials, so it can be shown.
+    pub url: url::Url,
+    pub warehouse: Option<String>,
+    pub auth: HttpAuth,
+    pub ca_file: Option<PathBuf>,
+    /// Whether to ask it for the credentials to each table's files.
+    pub vended_credentials: bool,
+}
+
+/// OAuth's client credentials.
+#[derive(Debug, Clone)]
+pub struct OAuth {
+    pub token_url: url::Url,
+    pub client_id: String,
+    pub client_secret: Secret,
+    pub scope: String,
+}
+
+/// Signs each request with the credentials that S3 gets.
+#[derive(Debug, Clone)]
+pub struct SigV4 {
+    pub service: String,
+    /// With the region to sign for.
+    pub aws: S3,
+}
+
 #[derive(Debug, Clone, Default)]
 pub enum HttpAuth {
     #[default]
@@ -64,6 +96,8 @@ pub enum HttpAuth {
         password: Secret,
     },
     Bearer(Secret),
+    OAuth(OAuth),
+    SigV4(SigV4),
     /// SPNEGO, with the ticket cache unless a keytab is given.
     Kerberos(Option<Keytab>),
 }
@@ -278,7 +312,7 @@ pub enum OnMiss {
 #[derive(Debug)]
 pub struct Output {
     pub name: String,
-    /// The folder under the output's own. Empty for none.
+    /// The folder under the output's own, or for Iceberg the table's name. Empty for none.
     pub path: Vec<PathPart>,
     pub format: Format,
     pub compression: Compression,
@@ -288,6 +322,8 @@ pub struct Output {
     pub exclude: Vec<FieldPath>,
     pub unnest: Option<FieldPath>,
     pub marker: Option<Marker>,
+    /// Set if the files go into Iceberg tables. They are then Parquet.
+    pub iceberg: Option<Iceberg>,
 }
 
 /// When an output's folders get `_SUCCESS`.
@@ -337,6 +373,11 @@ pub enum Selection {
 }
 
 impl Pipeline {
+    /// Each with its index among the outputs.
+    pub fn iceberg_outputs(&self) -> impl Iterator<Item = (usize, &Output)> {
+        self.outputs.iter().enumerate().filter(|(_, output)| output.iceberg.is_some())
+    }
+
     /// How long a record may wait for its rows.
     pub fn longest_wait(&self) -> Duration {
         self.joins.iter().map(|join| join.wait).max().unwrap_or_default()

@@ -31,6 +31,7 @@ pub struct Claimed {
 /// Gives `Fenced` if the lane must stand by.
 pub async fn claim(lane: &Lane, claimant: &mut Claimant) -> Result<Start> {
     let Pipeline { process, plan, identity, ends, .. } = &*lane.pipeline;
+    lane.pipeline.refuse_if_paused()?;
     let claim = claimant.claim().await?;
     // The last commit is published now, or else it is another process's to publish.
     process.health.set_unpublished(&lane.part, false);

@@ -48,6 +48,9 @@ impl Committer {
             if let Some(outcome) = then {
                 break outcome;
             }
+            if let Err(paused) = self.lane.pipeline.refuse_if_paused() {
+                break Err(paused);
+            }
         };
         if let Ok(Finish::Rewritten(slot)) = outcome {
             self.scope.clone().watch("writing the lane's row", self.note_rewritten(slot)).await?;
@@ -89,7 +92,7 @@ impl Committer {
         tracing::debug!(part = lane.part, messages = summary.messages, files = summary.files.len(), "committed");
         lane.note_success();
         lane.committed.send_replace(self.ledger.progress().clone());
-        pipeline.committed.notify_one();
+        pipeline.committed.send_replace(());
         if let Some(consumer) = &self.consumer {
             consumer.committed(self.ledger.progress().next_offsets(&self.partitions));
         }

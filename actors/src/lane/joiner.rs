@@ -126,6 +126,12 @@ async fn wait_out(Pipeline { process, plan, .. }: &Pipeline, wait: Wait) -> Resu
             process.health.set("registry", State::Running);
             Ok(())
         }
+        Wait::Iceberg(ref need) => {
+            let part = format!("schemas {}/{}", plan.name, need.base.output);
+            metrics::Stage::Store.wait(plan.clone(), patiently(process, &part, || wait.over())).await?;
+            process.health.set(&part, State::Running);
+            Ok(())
+        }
         // As after any failure of its store, the lane is rebuilt.
         Wait::Columns(_) => metrics::Stage::Store.wait(plan.clone(), wait.over()).await,
     }

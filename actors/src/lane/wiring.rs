@@ -76,6 +76,7 @@ fn start_readers(
     // A batch grows as it is joined, and should still make one hand-over.
     let hand_over_bytes = limits.batch_bytes * 3 / 2;
     let router = Router::new(plan.clone(), ledger.progress().positions(partitions), markers.clone(), hand_over_bytes);
+    let router = router.into_tables(&lane.pipeline.tables);
     let engine =
         join::Joiner::new(plan.clone(), &process.tables, process.schemas.clone(), &lane.pipeline.learner, router);
     let joiner = Joiner::new(scope.guard("joiner"), lane.pipeline.clone(), engine, writer.clone());

@@ -18,10 +18,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub async fn keep_marking(pipeline: &Pipeline, writer: Option<&mut MarkerWriter>) {
     let Some(writer) = writer else { return std::future::pending().await };
+    let mut committed = pipeline.committed.subscribe();
     loop {
         mark(pipeline, writer).await;
         tokio::time::sleep(SHORTEST_PAUSE).await;
-        _ = tokio::time::timeout(pipeline.plan.commit_interval.min(LONGEST_PAUSE), pipeline.committed.notified()).await;
+        _ = tokio::time::timeout(pipeline.plan.commit_interval.min(LONGEST_PAUSE), committed.changed()).await;
     }
 }
 

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::context::{Lane, Pipeline, Process};
 use crate::health::{State, Written};
 use crate::retry::give_up;
-use crate::{lane, table};
+use crate::{iceberg, lane, table};
 
 pub async fn run(process: Arc<Process>, plan: Arc<plan::Pipeline>) {
     let health = &process.health;
@@ -48,9 +48,13 @@ pub async fn run(process: Arc<Process>, plan: Arc<plan::Pipeline>) {
     let tables = process.tables.iter().filter(|table| table.serves(&plan));
     let upkeep =
         join_all(tables.map(|table| tokio::spawn(table::keep_up(pipeline.clone(), table.clone(), lanes_done.clone()))));
+    let owners = join_all(
+        pipeline.tables.iter().map(|it| tokio::spawn(iceberg::run(pipeline.clone(), it.clone(), lanes_done.clone()))),
+    );
     run_lanes(&pipeline, lanes, marker_writer, &part).await;
     lanes_done.cancel();
     upkeep.await;
+    owners.await;
     health.set(&part, State::Done);
 }
 

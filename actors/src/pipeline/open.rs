@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use hogshead_engine::commit::{Identity, resume};
+use hogshead_engine::iceberg::Lake;
+use hogshead_engine::iceberg::landing::Tables;
 use hogshead_engine::input::learnt::{Keeping, Learner};
 use hogshead_engine::kafka::{Catalog, OffsetSpec, Offsets, missing_topic, partitions_of};
 use hogshead_engine::lane::markers::MarkerWriter;
@@ -10,7 +12,8 @@ use hogshead_engine::store::Stores;
 use hogshead_engine::tools::sample::{learn_from_sample, sample};
 use hogshead_engine::{Error, Result};
 use hogshead_topology::plan;
-use tokio::sync::{Notify, watch};
+use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::context::{Pipeline, Process, Survey};
 use crate::rate_limit::RateLimiter;
@@ -34,7 +37,7 @@ pub async fn open_patiently(process: &Arc<Process>, plan: &Arc<plan::Pipeline>, 
 
 async fn open(process: &Arc<Process>, plan: &Arc<plan::Pipeline>) -> Result<Opened> {
     let cluster = &process.cluster;
-    let stores = Stores::connect(&process.plan, plan).await?;
+    let (stores, warehouse) = Stores::with_warehouse(&process.plan, plan).await?;
     let catalog = cluster.catalog(&plan.topics).await?;
     let is_first_start = Identity::read(&stores, plan).await?.is_none();
     let identity = establish_identity(process, plan, &stores, &catalog, is_first_start).await?;
@@ -46,7 +49,10 @@ async fn open(process: &Arc<Process>, plan: &Arc<plan::Pipeline>) -> Result<Open
     if process.options.until_end {
         ends = Some(cluster.offsets_by_topic(&partitions_of(&catalog), OffsetSpec::Stable).await?);
     }
+    let lakes = Lake::all_of(&process.plan, plan, &warehouse, &stores.ambient)?;
     let pipeline = Pipeline {
+        tables: lakes.into_iter().map(|lake| Arc::new(Tables::new(lake, process.memory.caches.clone()))).collect(),
+        paused: Mutex::default(),
         process: process.clone(),
         plan: plan.clone(),
         stores,
@@ -60,7 +66,7 @@ async fn open(process: &Arc<Process>, plan: &Arc<plan::Pipeline>) -> Result<Open
         }),
         ends,
         markers: Arc::default(),
-        committed: Notify::new(),
+        committed: watch::Sender::default(),
         rate_limiter: RateLimiter::new(plan, process.options.shards),
     };
     let marker_writer = MarkerWriter::new(pipeline.checkpoints(), pipeline.markers.clone());

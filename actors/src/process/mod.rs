@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use hogshead_engine::iceberg::OutputMetrics;
 use hogshead_engine::input::confluent::SchemaCache;
 use hogshead_engine::kafka::Cluster;
 use hogshead_engine::memory::Memory;
@@ -13,6 +14,7 @@ use hogshead_engine::metrics::METRICS;
 use hogshead_engine::table::Table;
 use hogshead_engine::{Error, Result, store};
 use hogshead_topology::Plan;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -29,6 +31,10 @@ const LOADER_PATIENCE: Duration = Duration::from_secs(2);
 /// Runs the plan until `stop`, or under `until_end` until all is committed. `health` tells how each part ended.
 pub async fn run(plan: Arc<Plan>, options: Options, health: Arc<Health>, stop: CancellationToken) {
     METRICS.start_process_at_zero(&plan);
+    if plan.pipelines.iter().all(|pipeline| pipeline.iceberg_outputs().next().is_none()) {
+        // As for tables and joins, the series exist under an empty name, so that no query comes up empty.
+        plan.pipelines.iter().for_each(|pipeline| _ = OutputMetrics::new(&pipeline.name, ""));
+    }
     // A token of its own, so that the caller can tell its signal from `max_attempts`.
     let process = match open(plan, options, health.clone(), stop.child_token()).await {
         Ok(process) => Arc::new(process),
@@ -59,6 +65,7 @@ async fn open(plan: Arc<Plan>, options: Options, health: Arc<Health>, stop: Canc
         tables: Table::all_of(&plan),
         memory,
         threads: Threads::start(plan.runtime.threads).await?,
+        compaction: Arc::new(Semaphore::new(1)),
         plan,
         options,
         health,

@@ -10,6 +10,7 @@ use super::progress::{Gap, Progress, add_trails};
 use crate::error::{Error, Result};
 use crate::store::Staged;
 use crate::store::envelope::{Stored, Upgrade};
+use crate::store::paths::{NotePlace, Paths};
 
 /// A writer commits on reaching this many files. With paths of 1 kB and 32 ETags each, a row is then under 6 MiB, and
 /// HBase holds 10. A commit may pass it, since one message is all or nothing.
@@ -38,6 +39,9 @@ pub struct Checkpoint {
     pub written_at: Timestamp,
     /// The number of the lane's last manifest, counting the pending commit.
     pub commits: u64,
+    /// By Iceberg output: the number of the lane's last note, counting the pending commit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<String, u64>,
     /// The pipeline's outputs at the last claim.
     pub outputs: Vec<String>,
     /// Includes the pending commit.
@@ -107,7 +111,7 @@ pub struct Commit {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileEntry {
-    /// An output's name, or `_dead_letters`.
+    /// An output's name, `_dead_letters`, or `_inbox` for a note.
     pub output: String,
     pub staged: Staged,
     pub bytes: u64,
@@ -120,6 +124,10 @@ pub struct FileEntry {
 impl Commit {
     pub(super) fn staged(&self) -> Vec<Staged> {
         self.files.iter().map(|file| file.staged.clone()).collect()
+    }
+
+    fn notes(&self) -> impl Iterator<Item = NotePlace<'_>> {
+        self.files.iter().filter_map(|file| Paths::note_place(&file.staged.path))
     }
 
     fn needs_manifest(&self) -> bool {
@@ -185,6 +193,20 @@ impl Checkpoint {
         published
     }
 
+    /// The notes of the commits that can no longer be withdrawn, which leaves out the pending one.
+    pub fn finished_notes(&self) -> BTreeMap<String, u64> {
+        let mut notes = self.notes.clone();
+        for note in self.pending.iter().flat_map(|pending| pending.commit.notes()) {
+            notes.insert(note.output.to_owned(), note.number - 1);
+        }
+        notes.retain(|_, number| *number > 0);
+        notes
+    }
+
+    pub fn next_note(&self, output: &str) -> u64 {
+        self.notes.get(output).map_or(1, |last| last + 1)
+    }
+
     /// Fences every earlier attempt.
     pub(super) fn claimed(&self, owner: Owner) -> Self {
         Self { epoch: self.epoch + 1, owner: Some(owner), ..self.clone() }
@@ -218,6 +240,12 @@ impl Checkpoint {
             commit.join_to(&self.progress)?;
         }
         let mut row = self.clone();
+        for NotePlace { output, number, .. } in commit.notes() {
+            if number != row.next_note(output) {
+                return Err(Error::Retry(format!("refused note {number} of `{output}`; this is a bug in Hogshead")));
+            }
+            row.notes.insert(output.to_owned(), number);
+        }
         row.progress.update(&commit.to);
         row.progress.topics.retain(|name, _| !commit.forgets.contains(name));
         row.gaps.extend_from_slice(&commit.gaps);
@@ -246,7 +274,7 @@ impl Checkpoint {
 
     /// The pending commit's files are all gone, so its records are to be read again.
     pub(super) fn rewound(&self) -> Self {
-        let mut row = Self { progress: self.published(), ..self.clone() };
+        let mut row = Self { progress: self.published(), notes: self.finished_notes(), ..self.clone() };
         if let Some(pending) = row.pending.take() {
             row.gaps.retain(|gap| !pending.commit.gaps.contains(gap));
             row.commits = row.commits.saturating_sub(1);

@@ -8,6 +8,7 @@ use hogshead_topology::plan::Pipeline;
 use super::cell::CheckpointCell;
 use super::checkpoint::Checkpoint;
 use super::identity::Identity;
+use super::inbox::{InboxCell, NoteCounts};
 use super::old_copy;
 use super::progress::Progress;
 use crate::error::{Error, Result};
@@ -51,6 +52,25 @@ impl Checkpoints {
     /// Of the lanes that have been claimed. Fails if any cannot be read.
     pub async fn read_all(&self) -> Result<Vec<Checkpoint>> {
         self.read_each().await.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    /// By lane, also of those that `migrate` has removed: the last of this output's notes that can be taken. A lane
+    /// that is stopped by its row is left out; its owner reports why.
+    pub async fn finished_notes(&self, output: &str) -> Result<NoteCounts> {
+        let carried = self.identity.carried.lanes.iter();
+        let mut counts: NoteCounts = carried.filter_map(|(&lane, it)| Some((lane, *it.notes.get(output)?))).collect();
+        for checkpoint in self.read_each().await {
+            match checkpoint {
+                Ok(Some(row)) => counts.extend(row.finished_notes().get(output).map(|&last| (row.lane, last))),
+                Ok(None) | Err(Error::Stop(_)) => {}
+                Err(outage) => return Err(outage),
+            }
+        }
+        Ok(counts)
+    }
+
+    pub fn inbox(&self, output: &str) -> InboxCell {
+        InboxCell::new(self.stores.clone(), self.identity.clone(), self.pipeline.clone(), output)
     }
 
     /// Gives the `Stop` that a claim would, if a lane's row cannot be read or is an older copy.

@@ -1,4 +1,4 @@
-//! Who may take a lane, and when. The row's fence keeps the output exact; these rules only keep processes from duelling.
+//! Takes a lane for this process, if it may.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,18 +7,15 @@ use hogshead_topology::plan::Pipeline;
 
 use super::cell::CheckpointCell;
 use super::checkpoint::{Checkpoint, Owner};
+use super::heartbeat::{self, Watch, may_claim};
 use super::identity::Identity;
 use super::ledger::Ledger;
 use super::old_copy::{self, RowIs};
 use super::progress::Progress;
 use super::room::discard_abandoned;
 use crate::error::{Error, Result};
+use crate::store::Stores;
 use crate::store::folder::is_spent;
-use crate::store::{Stores, Version};
-
-/// Below this, one slow write would pass for a dead owner.
-const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(1);
-const LONGEST_HEARTBEAT: Duration = Duration::from_secs(30);
 
 /// How often one call races other writers of the row.
 const RACES: usize = 8;
@@ -40,8 +37,7 @@ pub struct Claimant {
     may_search: bool,
     /// Set from a claim's first write until the lane is recovered. If it is still set, the store may be full.
     is_claiming: bool,
-    /// The version last read, and the uptime at which it was first read.
-    watching: Option<(Version, Duration)>,
+    watch: Watch,
 }
 
 #[expect(clippy::large_enum_variant, reason = "one is made for each attempt, and taken apart at once")]
@@ -54,7 +50,7 @@ pub enum Claim {
 
 impl Claimant {
     pub fn new(stores: Stores, identity: Arc<Identity>, pipeline: Arc<Pipeline>, lane: u32, owner: String) -> Self {
-        let heartbeat = pipeline.commit_interval.clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT);
+        let heartbeat = heartbeat::period(&pipeline);
         Self {
             stores,
             identity,
@@ -66,7 +62,7 @@ impl Claimant {
             marked: false,
             may_search: true,
             is_claiming: false,
-            watching: None,
+            watch: Watch::default(),
         }
     }
 
@@ -94,7 +90,7 @@ impl Claimant {
         };
         for _ in 0..RACES {
             let (version, before) = cell.read_or_first().await?;
-            let unchanged_for = version.as_ref().map_or(Duration::ZERO, |version| self.watch(version));
+            let unchanged_for = self.watch.unchanged_for(version.as_ref(), self.stores.ambient.timer.uptime());
             if !may_claim(before.owner.as_ref(), &self.owner, self.starting, unchanged_for) {
                 return Ok(Claim::StandBy(before.progress));
             }
@@ -134,13 +130,6 @@ impl Claimant {
         Err(Error::Retry(format!("the lane's row changed under each of {RACES} claims")))
     }
 
-    /// For how long the row has been seen at this version, by this process's own clock.
-    fn watch(&mut self, version: &Version) -> Duration {
-        self.watching.take_if(|(watched, _)| watched != version);
-        let now = self.stores.ambient.timer.uptime();
-        now - self.watching.get_or_insert_with(|| (version.clone(), now)).1
-    }
-
     fn report_new_outputs(&self, before: &Checkpoint, after: &Checkpoint) {
         if before.outputs.is_empty() || before.commits == 0 {
             return;
@@ -155,8 +144,4 @@ impl Claimant {
             );
         }
     }
-}
-
-fn may_claim(owner: Option<&Owner>, us: &str, starting: bool, unchanged_for: Duration) -> bool {
-    starting || owner.is_none_or(|owner| owner.name == us || unchanged_for >= owner.patience())
 }

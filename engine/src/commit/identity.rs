@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::Checkpoint;
+use super::inbox_row::InboxRow;
 use super::lanes::lane_of;
 use super::names::{forward_remedy, identity_name, row_name};
 use super::progress::{Gap, Progress, add_trails};
@@ -44,12 +45,17 @@ pub struct Carried {
     pub gaps: Vec<Gap>,
     /// Of every lane that there has been, so that no file or manifest gets an old one's name.
     pub lanes: BTreeMap<u32, LaneCounts>,
+    /// By Iceberg output.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inboxes: BTreeMap<String, InboxRow>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaneCounts {
     pub epoch: u64,
     pub commits: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<String, u64>,
 }
 
 impl Identity {
@@ -83,9 +89,9 @@ impl Identity {
         }
         progress.markers.due.retain(|_, _| lane == 0);
         let gaps = self.carried.gaps.iter().filter(|gap| is_own(&gap.topic, gap.partition)).cloned().collect();
-        let LaneCounts { epoch, commits } = self.carried.lanes.get(&lane).copied().unwrap_or_default();
+        let LaneCounts { epoch, commits, notes } = self.carried.lanes.get(&lane).cloned().unwrap_or_default();
         let (pipeline_id, generation) = (self.id.clone(), self.generation);
-        Checkpoint { pipeline_id, generation, lane, epoch, commits, progress, gaps, ..Checkpoint::default() }
+        Checkpoint { pipeline_id, generation, lane, epoch, commits, notes, progress, gaps, ..Checkpoint::default() }
     }
 
     /// Creates the identity or checks it. Processes that race here all get the same one.

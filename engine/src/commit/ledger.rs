@@ -1,20 +1,22 @@
 //! One attempt's hold on its lane: recover, decide, publish.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio_util::sync::CancellationToken;
 
 use super::cell::{CheckpointCell, Seen};
 use super::checkpoint::{Checkpoint, Commit, Pending};
+use super::heartbeat::{self, Beating};
+use super::inbox::InboxCell;
 use super::manifest::Manifest;
 use super::progress::Progress;
 use super::witness::Witness;
 use crate::error::{Error, Result};
 use crate::store::envelope;
-use crate::store::paths::in_destination;
-use crate::store::{Attempt, FileState, Staged, in_parallel};
+use crate::store::paths::{Paths, in_destination};
+use crate::store::{Attempt, FileState, Staged, Storage, in_parallel};
 
 /// After any error the row is in doubt: drop the ledger, and claim again.
 pub struct Ledger {
@@ -44,6 +46,14 @@ impl Ledger {
 
     pub fn progress(&self) -> &Progress {
         &self.seen.row.progress
+    }
+
+    pub fn storage(&self) -> &Arc<dyn Storage> {
+        &self.cell.stores.storage
+    }
+
+    pub fn next_note(&self, output: &str) -> u64 {
+        self.seen.row.next_note(output)
     }
 
     /// Returns once the files are visible and the manifest is written.
@@ -190,25 +200,7 @@ impl Ledger {
 
     /// Keeps the row's heartbeat during slow work, so that no standby takes a busy owner for a dead one.
     pub async fn beating<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let done = CancellationToken::new();
-        let work = async {
-            let value = work.await?;
-            done.cancel();
-            Ok(value)
-        };
-        // A write that has begun is seen through, or the row's version would be lost.
-        let beats = async {
-            while done.run_until_cancelled(self.until_heartbeat()).await.is_some() && !done.is_cancelled() {
-                self.heartbeat().await?;
-            }
-            Ok(())
-        };
-        Ok(futures::future::try_join(work, beats).await?.0)
-    }
-
-    fn until_heartbeat(&self) -> BoxFuture<'static, ()> {
-        let timer = &self.cell.stores.ambient.timer;
-        timer.sleep((self.written + self.heartbeat).saturating_sub(timer.uptime()))
+        heartbeat::beside(self, work).await
     }
 
     async fn write(&mut self, row: Checkpoint) -> Result<()> {
@@ -220,6 +212,17 @@ impl Ledger {
         self.seen = self.cell.write(Some(&self.seen.version), row).await?;
         self.written = self.cell.stores.ambient.timer.uptime();
         Ok(())
+    }
+}
+
+impl Beating for Ledger {
+    fn until_heartbeat(&self) -> BoxFuture<'static, ()> {
+        let timer = &self.cell.stores.ambient.timer;
+        timer.sleep((self.written + self.heartbeat).saturating_sub(timer.uptime()))
+    }
+
+    async fn beat(&mut self) -> Result<()> {
+        self.heartbeat().await
     }
 }
 
@@ -255,7 +258,16 @@ pub(super) async fn files_in(cell: &CheckpointCell, files: &[Staged], wanted: Fi
     Ok(files.iter().zip(states).filter(|(_, state)| *state == wanted).map(|(file, _)| file.path.clone()).collect())
 }
 
-/// A manifest proves that all its files were published, wherever they are now.
+/// A manifest proves that all its files were published, wherever they are now. So does a note that has been taken.
 async fn is_written(cell: &CheckpointCell, manifest: &Manifest) -> Result<bool> {
-    Ok(cell.stores.storage.read(&manifest.path(&cell.paths())).await?.is_some())
+    if cell.stores.storage.read(&manifest.path(&cell.paths())).await?.is_some() {
+        return Ok(true);
+    }
+    for note in manifest.files.iter().filter_map(|file| Paths::note_place(&file.path)) {
+        let inbox = InboxCell::new(cell.stores.clone(), cell.identity.clone(), cell.pipeline.clone(), note.output);
+        if inbox.read().await?.1.decided(note.lane) >= note.number {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -28,7 +28,7 @@ pub(super) async fn discard_abandoned(cell: &CheckpointCell, version: &Version, 
     let named: HashSet<&String> = (pending.commit.files.iter())
         .filter_map(|file| match &file.staged.receipt {
             Receipt::File { staged_path } => Some(staged_path),
-            Receipt::Upload { .. } => None,
+            Receipt::Upload { .. } | Receipt::InTable { .. } => None,
         })
         .collect();
     if pending.epoch < first_unfenced {

@@ -182,6 +182,14 @@ impl Drop for Turn {
     }
 }
 
+pub struct WritersShare(Arc<Memory>);
+
+impl Drop for WritersShare {
+    fn drop(&mut self) {
+        self.0.remove_writer();
+    }
+}
+
 fn lanes_here(pipeline: &Pipeline, shards: u32) -> u64 {
     pipeline.lanes.div_ceil(shards).into()
 }
@@ -299,6 +307,12 @@ impl Memory {
 
     pub(crate) fn remove_writer(&self) {
         self.busy_lanes.fetch_sub(1, Relaxed);
+    }
+
+    /// Gives a compaction the share of one more lane, until the result is dropped.
+    pub fn writers_share(self: &Arc<Self>) -> WritersShare {
+        self.add_writer();
+        WritersShare(self.clone())
     }
 
     /// What one lane's open files and uploads may hold now.

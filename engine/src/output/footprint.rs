@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use hogshead_topology::schema::{Kind, Schema};
 
-use super::{Encoder, FileFormat, Sink};
+use super::{Encoder, FileFormat, Footer, Sink};
 use crate::error::{BadMessage, Result};
 
 /// What a target takes whatever its schema.
@@ -118,7 +118,7 @@ impl Encoder for CountedEncoder {
         self.encoder.flush(out)
     }
 
-    fn finish(self: Box<Self>, out: &mut dyn Sink) -> Result<()> {
+    fn finish(self: Box<Self>, out: &mut dyn Sink) -> Result<Footer> {
         self.encoder.finish(out)
     }
 }

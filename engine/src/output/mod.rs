@@ -1,7 +1,7 @@
 //! File formats. Each turns validated Avro datums of one schema into the bytes of a file. Only `schemas` and
 //! `named` do I/O.
 
-mod admit;
+pub(crate) mod admit;
 pub mod avro;
 mod compress;
 mod far_times;
@@ -81,8 +81,11 @@ pub trait Encoder: Send {
     /// Ends the current block or row group, and frees its memory.
     fn flush(&mut self, out: &mut dyn Sink) -> Result<()>;
 
-    fn finish(self: Box<Self>, out: &mut dyn Sink) -> Result<()>;
+    fn finish(self: Box<Self>, out: &mut dyn Sink) -> Result<Footer>;
 }
+
+/// Only Parquet has one.
+pub type Footer = Option<::parquet::file::metadata::ParquetMetaData>;
 
 /// An encoder was given bytes that the scanner and [`FileFormat::admit`] should have refused.
 fn unscanned() -> Error {

@@ -59,6 +59,22 @@ impl Target {
         Ok(Self::new(id, &output.name, compiled))
     }
 
+    /// For the files of one Iceberg table. `base` is the output's own target, and `schema` that of the datums.
+    pub fn of_table(
+        id: Arc<str>,
+        base: &Self,
+        schema: &Schema,
+        format: Arc<dyn FileFormat>,
+        caches: &Arc<Caches>,
+    ) -> Self {
+        // The tree of columns is kept beside the format.
+        let bytes = footprint::TARGET_BYTES + footprint::of_json_writer(schema) + 2 * footprint::of_columns(schema);
+        let Compiled { schema_json, stored_hash, .. } = &*base.compiled;
+        let charge = Some(caches.charge(bytes + schema_json.len()));
+        let compiled = Compiled { schema_json: schema_json.clone(), stored_hash: *stored_hash, charge, format };
+        Self::new(id, &base.output, Arc::new(compiled))
+    }
+
     pub fn of_dead_letters() -> Self {
         let schema = builtin::dead_letter();
         let compiled = Compiled::new(DEAD_LETTERS, &schema, avro::format(&schema, Compression::Snappy));
@@ -80,9 +96,11 @@ impl Target {
 
 impl Compiled {
     fn of_output(output: &Output, schema: Arc<Schema>, caches: &Arc<Caches>) -> Result<Self> {
-        let compiled = Self::new(&output.name, &schema, format_for(schema.clone(), output.format, output.compression)?);
+        // Each Iceberg table has a format of its own, so that of the output serves only a preview.
+        let format = if output.iceberg.is_some() { Format::Avro } else { output.format };
+        let compiled = Self::new(&output.name, &schema, format_for(schema.clone(), format, output.compression)?);
         let json_bytes = compiled.schema_json.capacity();
-        let format_bytes = match output.format {
+        let format_bytes = match format {
             Format::Avro => json_bytes,
             Format::Parquet => json_bytes + footprint::of_json_writer(&schema) + footprint::of_columns(&schema),
             Format::Jsonl => footprint::of_json_writer(&schema),

@@ -13,6 +13,8 @@ mod metrics;
 pub mod paths;
 pub mod s3;
 mod stores;
+mod vended;
+pub mod warehouse;
 
 use std::ops::Range;
 
@@ -21,7 +23,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-pub use self::stores::{Stores, start_metrics_at_zero, writer_needs};
+pub use self::stores::{Stores, rest_catalog, start_metrics_at_zero, writer_needs};
 use crate::error::Result;
 use crate::memory::WriterNeeds;
 
@@ -72,6 +74,8 @@ pub enum Receipt {
     File { staged_path: String },
     /// An incomplete multipart upload, with its parts' ETags in order.
     Upload { id: String, etags: Vec<String> },
+    /// A file of an Iceberg table that lies outside the destination. Its path is an address under `root`.
+    InTable { table: String, root: String, receipt: Box<Receipt> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,6 +130,15 @@ pub trait Storage: Send + Sync {
 
     /// Makes the files visible, durably and in parallel. Safe to repeat. Returns the paths of those that are missing.
     async fn publish(&self, files: &[Staged]) -> Result<Vec<String>>;
+
+    /// Publishes a small file over the one at its path, so that a reader finds one or the other. Fails if it is no
+    /// longer staged.
+    async fn replace(&self, file: &Staged) -> Result<()>;
+
+    /// Whether of two who `create` one file, with different contents, only one can succeed.
+    async fn creates_exclusively(&self) -> Result<bool> {
+        Ok(true)
+    }
 
     /// Makes sure that nobody can publish this file from now on. Succeeds also if it is no longer staged, and leaves
     /// a published file alone. Only for a file that was never offered to Decide, or whose commit is withdrawn.

@@ -1,4 +1,4 @@
-//! Every path under a destination's `_hogshead/` and `_witness/`. Each pipeline has a folder of its own in both, so
+//! Every path under a destination's `_hogshead/`, `_witness/` and `_inbox/`. Each pipeline has its own folder in each, so
 //! several may share one destination.
 
 use hogshead_topology::plan::Pipeline;
@@ -10,12 +10,26 @@ const ROOT: &str = "_hogshead";
 /// Beside the root and named otherwise, so that a backup of the one leaves out the other.
 const WITNESSES: &str = "_witness";
 const WITNESS_KEY: &str = "witness-";
+/// What waits for Iceberg tables. It is outside the root too, since an older copy of it would lose files.
+pub const INBOX: &str = "_inbox";
+const INBOX_KEY: &str = "inbox-";
+const NOTE: &str = "-note-";
 const LEARNT: &str = "learnt";
 const STAGED: &str = ".staged";
 
 #[derive(Debug, Clone)]
 pub struct Paths {
     pipeline: String,
+}
+
+/// What a note's path says.
+pub struct NotePlace<'a> {
+    pub output: &'a str,
+    pub pipeline_id: &'a str,
+    pub lane: u32,
+    pub epoch: u64,
+    /// A lane's notes for one output count from 1 without holes.
+    pub number: u64,
 }
 
 impl Paths {
@@ -26,6 +40,9 @@ impl Paths {
     /// Where the row with this key lies when rows are kept beside the data: an object on S3, a folder elsewhere.
     pub fn row(key: &str) -> String {
         let (pipeline, name) = split(key);
+        if let Some(output) = name.strip_prefix(INBOX_KEY) {
+            return format!("{}/row", Self::new(pipeline).inbox(output));
+        }
         match name.strip_prefix(WITNESS_KEY) {
             Some(lane) => format!("{WITNESSES}/{pipeline}/{lane}"),
             None => format!("{ROOT}/{pipeline}/rows/{name}"),
@@ -52,6 +69,38 @@ impl Paths {
 
     pub fn witnessed_identity(&self, generation: u32) -> String {
         format!("{WITNESSES}/{}/{}", self.pipeline, split(&self.identity_of(generation)).1)
+    }
+
+    pub fn inbox_key(&self, output: &str) -> String {
+        format!("{}/{INBOX_KEY}{output}", self.pipeline)
+    }
+
+    pub fn inbox(&self, output: &str) -> String {
+        format!("{INBOX}/{}/{output}", self.pipeline)
+    }
+
+    pub fn notes(&self, output: &str) -> String {
+        format!("{}/notes", self.inbox(output))
+    }
+
+    /// It is named like a data file, so that it is discarded like one.
+    pub fn note(&self, output: &str, attempt: &Attempt, number: u64) -> String {
+        let Attempt { pipeline_id, lane, epoch, .. } = attempt;
+        format!("{}/part-{pipeline_id}-{lane:04}-{epoch:06}{NOTE}{number:010}.json", self.notes(output))
+    }
+
+    /// `None` unless the path is a note's.
+    pub fn note_place(path: &str) -> Option<NotePlace<'_>> {
+        let [INBOX, _, output, "notes", name] = path.split('/').collect::<Vec<_>>()[..] else { return None };
+        let (attempt, number) = name.strip_suffix(".json")?.split_once(NOTE)?;
+        let ["part", pipeline_id, lane, epoch] = attempt.split('-').collect::<Vec<_>>()[..] else { return None };
+        Some(NotePlace {
+            output,
+            pipeline_id,
+            lane: lane.parse().ok()?,
+            epoch: epoch.parse().ok()?,
+            number: number.parse().ok()?,
+        })
     }
 
     /// A row that belongs to no lane, for trying out an offset store.
@@ -143,9 +192,10 @@ impl Paths {
         format!("{}/{}{STAGED}", self.staging(attempt), split(path).1)
     }
 
-    /// The name of a staged file while it is written.
-    pub fn unfinished(staged: &str) -> String {
-        format!("{}.open{STAGED}", staged.strip_suffix(STAGED).unwrap_or(staged))
+    /// The name of a staged or scratch file while it is written.
+    pub fn unfinished(path: &str) -> String {
+        let (stem, suffix) = path.rsplit_once('.').unwrap_or((path, ""));
+        format!("{stem}.open.{suffix}")
     }
 
     pub fn is_staged(path: &str) -> bool {
@@ -178,7 +228,15 @@ fn lane_name(lane: u32) -> String {
 
 /// A path as a person would look for it.
 pub fn in_destination(pipeline: &Pipeline, path: &str) -> String {
+    if is_address(path) {
+        return path.to_owned();
+    }
     format!("{}/{path}", pipeline.destination.to_string().trim_end_matches('/'))
+}
+
+/// Whether it is a whole address. An output's name, with which any other path begins, holds no colon.
+pub fn is_address(path: &str) -> bool {
+    path.starts_with('/') || path.split('/').next().is_some_and(|first| first.ends_with(':'))
 }
 
 /// A path's folder and last name.

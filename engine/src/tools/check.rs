@@ -5,13 +5,15 @@ use std::sync::Arc;
 use hogshead_topology::Plan;
 use hogshead_topology::plan::{Pipeline, Topics};
 
+use super::iceberg::Connected;
+use super::iceberg::check::try_catalog;
 use crate::commit::{Checkpoints, lanes};
 use crate::error::{Error, Result};
 use crate::input::confluent::Registry;
 use crate::input::learnt::{Keeping, Learner};
 use crate::kafka::{Cluster, missing_topic, partitions_of};
 use crate::memory::Caches;
-use crate::store::Stores;
+use crate::store::{Stores, rest_catalog};
 
 pub struct Finding {
     pub subject: String,
@@ -22,7 +24,7 @@ fn finding(subject: impl Into<String>, result: Result<String>) -> Finding {
     Finding { subject: subject.into(), result: result.map_err(|error| error.to_string()) }
 }
 
-/// Tries Kafka, each topic, the registry and each pipeline's stores.
+/// Tries Kafka, each topic, the registry, and each pipeline's stores and catalog.
 pub async fn connections(plan: &Arc<Plan>, cluster: &Result<Cluster>) -> Vec<Finding> {
     let kafka: Result<(String, Cluster)> = async {
         let cluster = cluster.clone()?;
@@ -45,6 +47,11 @@ pub async fn connections(plan: &Arc<Plan>, cluster: &Result<Cluster>) -> Vec<Fin
     for pipeline in &plan.pipelines {
         let cluster_id = kafka.as_ref().ok().map(|(id, _)| id.as_str());
         findings.push(finding(format!("stores of {}", pipeline.name), try_stores(plan, pipeline, cluster_id).await));
+        let Ok(Connected { lakes, .. }) = Connected::to(plan, pipeline).await else { continue };
+        for lake in lakes {
+            let tried = async { try_catalog(&lake, rest_catalog(plan)?.as_ref()).await };
+            findings.push(finding(format!("Iceberg of {}/{}", pipeline.name, lake.output().name), tried.await));
+        }
     }
     findings
 }

@@ -4,6 +4,7 @@ mod archive;
 pub mod check;
 pub mod ddl;
 pub mod descriptors;
+pub mod iceberg;
 pub mod init;
 pub mod preview;
 pub mod readers;

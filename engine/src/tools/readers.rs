@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use hogshead_topology::plan::Format;
 use hogshead_topology::schema::{Field, Kind, Logical, NodeId, Schema};
 
-use crate::output::parquet::mapping::MAX_PRECISION;
+use crate::output::parquet::columns::MAX_PRECISION;
 
 /// One sentence for each field of an output's schema that some engine cannot read, with the remedy.
 pub fn warnings(schema: &Schema, format: Format) -> Vec<String> {

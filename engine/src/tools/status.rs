@@ -7,12 +7,13 @@ use hogshead_topology::plan::Pipeline;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::iceberg::Connected;
+use super::iceberg::status::OutputStatus;
 use crate::commit::lanes::lane_of;
 use crate::commit::resume::Known;
 use crate::commit::{Checkpoint, Checkpoints, Gap, Identity, PartitionProgress};
 use crate::error::Result;
 use crate::kafka::{Cluster, Extent};
-use crate::store::Stores;
 use crate::table::snapshot::Folder;
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -26,6 +27,7 @@ pub struct PipelineStatus {
     pub lanes: Vec<LaneStatus>,
     /// Of the tables that have one in this destination.
     pub snapshots: Vec<SnapshotStatus>,
+    pub iceberg: Vec<OutputStatus>,
     /// What could not be read, and what needs a person.
     pub problems: Vec<String>,
 }
@@ -82,10 +84,10 @@ pub struct PartitionStatus {
 
 impl PipelineStatus {
     /// A side that cannot be reached is a problem in the answer, so that the other side is still shown.
-    pub async fn read(pipeline: &Arc<Pipeline>, stores: Result<Stores>, cluster: &Cluster) -> Self {
+    pub async fn read(pipeline: &Arc<Pipeline>, connected: Result<Connected>, cluster: &Cluster) -> Self {
         let (name, destination) = (pipeline.name.clone(), pipeline.destination.to_string());
         let mut status = Self { name, destination, ..Self::default() };
-        if let Err(error) = async { status.fill(pipeline, &stores?, cluster).await }.await {
+        if let Err(error) = async { status.fill(pipeline, &connected?, cluster).await }.await {
             status.problems.push(error.to_string());
         }
         status.problems.sort();
@@ -93,7 +95,12 @@ impl PipelineStatus {
         status
     }
 
-    async fn fill(&mut self, pipeline: &Arc<Pipeline>, stores: &Stores, cluster: &Cluster) -> Result<()> {
+    async fn fill(
+        &mut self,
+        pipeline: &Arc<Pipeline>,
+        Connected { stores, lakes }: &Connected,
+        cluster: &Cluster,
+    ) -> Result<()> {
         let Some(identity) = Identity::read(stores, pipeline).await? else { return Ok(()) };
         self.id = Some(identity.id.clone());
         let checkpoints = Checkpoints::new(stores, identity, pipeline)?;
@@ -136,6 +143,9 @@ impl PipelineStatus {
             self.lanes.push(status);
         }
         self.lag = self.lanes.iter().map(|lane| lane.lag).sum();
+        for lake in lakes {
+            self.iceberg.push(OutputStatus::read(lake, &checkpoints, &mut self.problems).await?);
+        }
         let tables: BTreeMap<_, _> = pipeline.joins.iter().map(|join| (&join.table.name, &join.table)).collect();
         for table in tables.into_values() {
             let Some(header) = Folder::new(stores.storage.clone(), pipeline, &table.name).newest().await? else {

@@ -9,12 +9,16 @@ use jiff::civil::Date;
 
 use super::archive::file::{count_records, size_faults};
 use super::archive::manifests::Manifests;
+use super::iceberg::Connected;
+use super::iceberg::verify::{Contents, contents};
+use crate::commit::inbox::NoteCounts;
 use crate::commit::{Checkpoint, Checkpoints, Manifest, ManifestFile, Progress};
 use crate::error::{Error, Result};
 use crate::hash::fnv_1a;
+use crate::iceberg::Lake;
 use crate::kafka::is_same_topic;
-use crate::store::paths::split;
-use crate::store::{Stores, in_parallel};
+use crate::store::in_parallel;
+use crate::store::paths::{INBOX, Paths, split};
 
 /// Files that are looked at together.
 const FILES_AT_ONCE: usize = 512;
@@ -29,7 +33,7 @@ pub struct Options {
 
 pub enum Finding {
     Fault(String),
-    /// Offsets that are in no file, for a reason that is on record.
+    /// Such as offsets that are in no file, for a reason that is on record.
     Note(String),
 }
 
@@ -56,11 +60,22 @@ struct Audit<'a> {
     folders: BTreeSet<String>,
     /// Hashes of the files' paths, since there may be tens of millions.
     listed: HashSet<u64>,
+    /// By Iceberg output.
+    in_tables: BTreeMap<String, InTables>,
+}
+
+/// What an output's tables held, between two batches.
+struct InTables {
+    records: u64,
+    taken: NoteCounts,
+    /// In the commits so far whose notes were taken.
+    committed: u64,
+    is_ours_alone: bool,
 }
 
 /// Safe beside a running process. An error means that the audit could not be finished.
 pub async fn verify(
-    stores: &Stores,
+    Connected { stores, lakes }: &Connected,
     pipeline: &Arc<Pipeline>,
     options: &Options,
     report: &mut (dyn FnMut(Finding) + Send),
@@ -75,7 +90,12 @@ pub async fn verify(
         unchecked: Vec::new(),
         folders: BTreeSet::new(),
         listed: HashSet::new(),
+        in_tables: BTreeMap::new(),
     };
+    // Before the manifests, so that those are known of all that the tables hold.
+    for lake in lakes {
+        audit.check_tables(lake).await?;
+    }
     let began = Timestamp::now();
     let checkpoints = audit.checkpoints.read_all().await?;
     let mut manifests = Manifests::list(stores, pipeline, "").await?;
@@ -94,6 +114,9 @@ pub async fn verify(
         audit.compare_checkpoint(checkpoint);
     }
     audit.find_strays(began).await?;
+    if !oldest_may_be_gone {
+        audit.compare_tables();
+    }
     Ok(audit.totals)
 }
 
@@ -123,7 +146,19 @@ impl Audit<'_> {
             self.note(format!("`offsets set` moved lane {lane} at {:.0}", manifest.decided_at));
         }
         self.reached.update(&manifest.to);
-        for file in manifest.files {
+        // Compaction replaces the files of a table, so there only their number of records can be followed.
+        let notes = manifest.files.iter().filter_map(|file| Paths::note_place(&file.path));
+        let notes: BTreeMap<String, u64> = notes.map(|note| (note.output.to_owned(), note.number)).collect();
+        for file in manifest.files.into_iter().filter(|file| file.output != INBOX) {
+            if let Some(number) = notes.get(&file.output) {
+                let has_taken = |tables: &&mut InTables| tables.taken.get(&lane).is_some_and(|last| number <= last);
+                self.in_tables
+                    .get_mut(&file.output)
+                    .filter(has_taken)
+                    .into_iter()
+                    .for_each(|it| it.committed += file.records);
+                continue;
+            }
             self.listed.insert(fnv_1a(&file.path));
             if self.was_removed(&file) {
                 self.totals.files_passed_over += 1;
@@ -133,6 +168,35 @@ impl Audit<'_> {
             }
         }
         if self.unchecked.len() >= FILES_AT_ONCE { self.check_files().await } else { Ok(()) }
+    }
+
+    async fn check_tables(&mut self, lake: &Lake) -> Result<()> {
+        let Contents { faults, files, records, taken, is_ours_alone } = contents(lake, &self.checkpoints).await?;
+        faults.into_iter().for_each(|fault| self.fault(fault));
+        for files in files.chunks(FILES_AT_ONCE) {
+            self.unchecked.extend_from_slice(files);
+            self.check_files().await?;
+        }
+        let output = &lake.output().name;
+        match taken {
+            Some(taken) => {
+                _ = self.in_tables.insert(output.clone(), InTables { records, taken, committed: 0, is_ours_alone })
+            }
+            None => self.note(format!("a batch of output `{output}` is on its way, so its records were not counted")),
+        }
+        Ok(())
+    }
+
+    fn compare_tables(&mut self) {
+        for (output, InTables { records, committed, is_ours_alone, .. }) in std::mem::take(&mut self.in_tables) {
+            let text =
+                format!("the tables of output `{output}` hold {records} records, and the lanes gave them {committed}");
+            match (records == committed, is_ours_alone) {
+                (true, _) => {}
+                (false, true) => self.fault(text),
+                (false, false) => self.note(format!("{text}; other engines may have added or deleted some")),
+            }
+        }
     }
 
     fn compare_offsets(&mut self, next: &Progress, what: &str) {

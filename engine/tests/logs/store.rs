@@ -60,6 +60,10 @@ impl Storage for Store {
         Ok(Vec::new())
     }
 
+    async fn replace(&self, _: &Staged) -> Result<()> {
+        unreachable!("no file is staged")
+    }
+
     async fn abort(&self, _: &Staged) -> Result<()> {
         unreachable!("no file is staged")
     }

@@ -34,7 +34,7 @@ pub enum Fault {
 }
 
 const READS: &[&str] = &["read", "exists", "list", "get", "inspect"];
-const CONDITIONAL: &[&str] = &["rename", "check_and_put", "create_small", "publish"];
+const CONDITIONAL: &[&str] = &["rename", "check_and_put", "create_small", "publish", "commit_table"];
 /// These borrow their writer, so they cannot be kept for later.
 const STREAMED: &[&str] = &["write", "close"];
 
@@ -76,7 +76,7 @@ struct State {
     calls: Vec<&'static str>,
 }
 
-pub trait Injected {
+pub pub trait Injected {
     fn injected() -> Self;
 }
 
@@ -150,7 +150,7 @@ impl Gate {
         }
     }
 
-    async fn pass<T, E: Injected>(&self, name: &'static str, call: BoxFuture<'_, Result<T, E>>) -> Result<T, E> {
+    pub async fn pass<T, E: Injected>(&self, name: &'static str, call: BoxFuture<'_, Result<T, E>>) -> Result<T, E> {
         self.apply(self.fault_for(name).await, call).await
     }
 }
@@ -163,7 +163,7 @@ pub struct Gated<S: ?Sized> {
 
 impl<S: ?Sized + Send + Sync + 'static> Gated<S> {
     /// For a write, which owns its arguments so that it can be made again or later.
-    async fn write<A, T, E>(
+    pub async fn write<A, T, E>(
         &self,
         name: &'static str,
         arguments: A,
@@ -217,6 +217,10 @@ impl FileSystem for Gated<dyn FileSystem> {
     async fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let name = if to.starts_with('_') { "rename" } else { "publish" };
         self.write(name, (from.to_owned(), to.to_owned()), |fs, (from, to)| fs.rename(from, to)).await
+    }
+
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
+        self.write("publish", (from.to_owned(), to.to_owned()), |fs, (from, to)| fs.replace(from, to)).await
     }
 
     /// A sync changes nothing that a running store shows, so it is the power cuts that test it.
@@ -291,6 +295,10 @@ impl Storage for Gated<dyn Storage> {
             missing.extend(self.write("publish", [file.clone()], |s, file| s.publish(file)).await?);
         }
         Ok(missing)
+    }
+
+    async fn replace(&self, file: &Staged) -> Result<()> {
+        self.write("publish", file.clone(), |s, file| s.replace(file)).await
     }
 
     async fn abort(&self, file: &Staged) -> Result<()> {

@@ -138,6 +138,10 @@ impl FileSystem for Model {
         state.link(to, node, Some(from)).map(drop)
     }
 
+    async fn replace(&self, _from: &str, _to: &str) -> io::Result<()> {
+        unreachable!("a lane replaces nothing")
+    }
+
     async fn sync_folder(&self, folder: &str) -> io::Result<()> {
         let mut state = self.call()?;
         let folder = state.node(folder)?;

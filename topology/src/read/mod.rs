@@ -7,6 +7,7 @@ mod avro_schema;
 mod condition;
 mod document;
 mod field;
+mod iceberg;
 mod input;
 mod kafka;
 mod location;
@@ -88,17 +89,19 @@ impl Environment<'_> {
 }
 
 fn plan<'a>(reader: &'a Reader<'a>, root: &'a DeValue<'a>, origin: Origin) -> Plan {
-    let known = &["kafka", "registry", "runtime", "s3", "hdfs", "hbase", "tables", "pipelines"];
+    let known = &["kafka", "registry", "catalog", "runtime", "s3", "hdfs", "hbase", "tables", "pipelines"];
     let root = reader.root(root).section(known);
     let has_registry = root.get("registry").is_some();
     let mut tables = table::tables(&root, has_registry);
     let (pipelines, gateways) = pipeline::pipelines(&root, &tables, has_registry);
     tables.retain(|table| pipelines.iter().flat_map(|it| &it.joins).any(|join| Arc::ptr_eq(&join.table, table)));
+    let s3 = services::s3(&root);
     Plan {
         kafka: root.require("kafka").map(|entry| kafka::kafka(&entry)).unwrap_or_default(),
         registry: root.get("registry").and_then(|entry| services::registry(&entry)),
+        catalog: root.get("catalog").and_then(|entry| services::catalog(&entry, &s3)),
         runtime: services::runtime(&root),
-        s3: services::s3(&root),
+        s3,
         hdfs: services::hdfs(&root),
         hbase: services::hbase(&root, &gateways),
         tables,

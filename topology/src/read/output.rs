@@ -4,13 +4,28 @@ use std::path::{Component, PathBuf};
 
 use jiff::tz::TimeZone;
 
-use super::document::Entry;
-use super::{condition, marker, template};
-use crate::formats::{COMPRESSIONS, OUTPUTS};
-use crate::plan::{Compression, Destination, Format, Output, Pipeline};
+use super::document::{Entry, Section};
+use super::{condition, iceberg, marker, template};
+use crate::formats::{COMPRESSIONS, OUTPUTS, OutputFormat};
+use crate::plan::{Compression, Destination, Format, Marker, Output, PathPart, Pipeline};
 
-pub fn outputs(entries: &[Entry], zone: &TimeZone) -> Vec<Output> {
-    let outputs: Vec<Output> = entries.iter().map(|entry| output(entry, zone)).collect();
+const KEYS: &[&str] = &[
+    "path",
+    "format",
+    "compression",
+    "where",
+    "select",
+    "exclude",
+    "unnest",
+    "success_marker",
+    "table",
+    "partition",
+    "format_version",
+    "upkeep",
+];
+
+pub fn outputs(entries: &[Entry], zone: &TimeZone, has_catalog: bool) -> Vec<Output> {
+    let outputs: Vec<Output> = entries.iter().map(|entry| output(entry, zone, has_catalog)).collect();
     for (entry, output) in entries.iter().zip(&outputs) {
         if let Some(late) = late_folder(output).filter(|late| folders(&outputs).filter(|it| it == late).count() > 1) {
             entry.fault(format!("the `late_folder` `{late}` is already a folder of this pipeline"));
@@ -28,20 +43,39 @@ fn folders(outputs: &[Output]) -> impl Iterator<Item = &String> {
     outputs.iter().map(|output| &output.name).chain(outputs.iter().filter_map(late_folder))
 }
 
-fn output(entry: &Entry, zone: &TimeZone) -> Output {
-    let section =
-        entry.section(&["path", "format", "compression", "where", "select", "exclude", "unnest", "success_marker"]);
+/// An output's `path` and `success_marker`.
+fn folder_keys(section: &Section, zone: &TimeZone) -> (Vec<PathPart>, Option<Marker>) {
     let path = match section.get("path") {
         Some(entry) => entry.exact_text().and_then(|text| entry.accept(template::parse(text.trim(), entry.at, zone))),
         None => Some(template::by_day()),
     };
     let marker = section.read("success_marker", |entry| marker::marker(entry, path.as_deref()));
-    let format = section.read("format", |entry| entry.choice(OUTPUTS)).unwrap_or(Format::Avro);
-    // Few programs outside Hadoop can read a text file compressed with snappy.
-    let usual = if format == Format::Jsonl { Compression::None } else { Compression::Snappy };
+    (path.unwrap_or_default(), marker)
+}
+
+fn output(entry: &Entry, zone: &TimeZone, has_catalog: bool) -> Output {
+    let section = entry.section(KEYS);
+    let chosen = section.read("format", |entry| entry.choice(OUTPUTS)).unwrap_or(OutputFormat::Files(Format::Avro));
+    let (format, path, marker, iceberg) = match chosen {
+        OutputFormat::Files(format) => {
+            iceberg::forbid_keys(&section);
+            let (path, marker) = folder_keys(&section, zone);
+            (format, path, marker, None)
+        }
+        OutputFormat::Iceberg => {
+            let (iceberg, table) = iceberg::iceberg(&section, has_catalog);
+            (Format::Parquet, table, None, Some(iceberg))
+        }
+    };
+    let usual = match chosen {
+        // Few programs outside Hadoop can read a text file compressed with snappy.
+        OutputFormat::Files(Format::Jsonl) => Compression::None,
+        OutputFormat::Files(_) => Compression::Snappy,
+        OutputFormat::Iceberg => Compression::Zstd,
+    };
     Output {
         name: entry.safe_name(),
-        path: path.unwrap_or_default(),
+        path,
         format,
         compression: section.read("compression", |entry| entry.choice(COMPRESSIONS)).unwrap_or(usual),
         filter: section.read("where", condition::filter),
@@ -49,6 +83,7 @@ fn output(entry: &Entry, zone: &TimeZone) -> Output {
         exclude: section.read("exclude", |entry| entry.list(Entry::quotable_field)).unwrap_or_default(),
         unnest: section.read("unnest", Entry::quotable_field),
         marker,
+        iceberg,
     }
 }
 

@@ -60,7 +60,7 @@ pub fn pipelines<'a>(
     let mut gateways = Vec::new();
     for entry in at_least_one(root, "pipelines") {
         let section = entry.section(KEYS);
-        let pipeline = pipeline(&section, tables, has_registry, &mut gateways);
+        let pipeline = pipeline(&section, tables, has_registry, root.get("catalog").is_some(), &mut gateways);
         entry.misfits(&Shape::bind(&pipeline, &pipeline.declared_schemas()).misfits);
         let placed = |pipeline: &Pipeline| pipeline.destination != NOWHERE;
         for other in pipelines.iter().filter(|other| placed(other) && placed(&pipeline)) {
@@ -80,6 +80,7 @@ fn pipeline<'a>(
     section: &Section<'a>,
     tables: &[Arc<Table>],
     has_registry: bool,
+    has_catalog: bool,
     gateways: &mut Vec<Gateway<'a>>,
 ) -> Pipeline {
     let (mut input, key_input) = input::inputs(section, Encoding::String, has_registry, Role::Stream);
@@ -121,7 +122,7 @@ fn pipeline<'a>(
         stop_on_expired: section.read("on_expired", |it| it.choice(&[("continue", false), ("stop", true)]))
             == Some(true),
         joins: joins.iter().map(|entry| table::join(entry, tables)).collect(),
-        outputs: output::outputs(&at_least_one(section, "outputs"), &time_zone),
+        outputs: output::outputs(&at_least_one(section, "outputs"), &time_zone, has_catalog),
         time_zone,
     }
 }

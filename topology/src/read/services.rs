@@ -1,13 +1,17 @@
-//! The sections that all pipelines share: `[registry]`, `[runtime]`, `[s3]`, `[hdfs]` and `[hbase]`.
+//! The sections that all pipelines share: `[registry]`, `[catalog]`, `[runtime]`, `[s3]`, `[hdfs]` and `[hbase]`.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use url::Url;
 
 use super::document::{Entry, Section};
 use super::location::{self, Login};
-use crate::plan::{Hbase, Hdfs, HttpAuth, Keytab, Pauses, Registry, Runtime, S3, S3Encryption, Secret};
+use super::value::is_plain;
+use crate::plan::{
+    Catalog, Hbase, Hdfs, HttpAuth, Keytab, OAuth, Pauses, Registry, Runtime, S3, S3Encryption, Secret, SigV4,
+};
 
 /// A pipeline's `offset_store`, and the login in its URL.
 pub type Gateway<'a> = (Entry<'a>, Login);
@@ -19,6 +23,72 @@ pub fn registry(entry: &Entry) -> Option<Registry> {
     let auth = one_auth(entry, [basic(login.flatten()), user_and_password(&section), token]);
     let ca_file = section.read("ca_file", Entry::local_path);
     Some(Registry { url: url?, auth, ca_file })
+}
+
+pub fn catalog(entry: &Entry, aws: &S3) -> Option<Catalog> {
+    let section = entry.section(&[
+        "url",
+        "warehouse",
+        "user",
+        "password",
+        "token",
+        "client_id",
+        "client_secret",
+        "scope",
+        "token_url",
+        "sigv4",
+        "region",
+        "vended_credentials",
+        "ca_file",
+    ]);
+    let (url, login) = section.require("url").and_then(|entry| location::http_url(&entry)).unzip();
+    let url = url.map(|mut url| {
+        // Some catalogs' pages give the address with the API's version.
+        let path = format!("{}/", url.path().trim_end_matches('/').trim_end_matches("/v1"));
+        url.set_path(&path);
+        url
+    });
+    let token = section.read("token", Entry::secret).map(HttpAuth::Bearer);
+    let ways = [
+        basic(login.flatten()),
+        user_and_password(&section),
+        token,
+        oauth(&section, url.as_ref()),
+        sigv4(&section, aws),
+    ];
+    let auth = one_auth(entry, ways);
+    let warehouse = section.read("warehouse", Entry::text);
+    let ca_file = section.read("ca_file", Entry::local_path);
+    let vended_credentials = section.read("vended_credentials", Entry::boolean).unwrap_or(true);
+    Some(Catalog { url: url?, warehouse, auth, ca_file, vended_credentials })
+}
+
+fn oauth(section: &Section, catalog: Option<&Url>) -> Option<HttpAuth> {
+    let Some((id, secret)) = section.pair("client_id", "client_secret") else {
+        ["scope", "token_url"].into_iter().for_each(|key| section.forbid(key, "needs `client_id` and `client_secret`"));
+        return None;
+    };
+    let token_url = section.read("token_url", |entry| match location::http_url(entry)? {
+        (url, None) => Some(url),
+        (_, Some(_)) => entry.refuse("credentials belong in `client_id` and `client_secret`"),
+    });
+    let scope = section.read("scope", Entry::text).unwrap_or_else(|| "catalog".into());
+    let (client_id, client_secret) = id.text().zip(secret.secret())?;
+    let token_url = token_url.or_else(|| catalog?.join("v1/oauth/tokens").ok())?;
+    Some(HttpAuth::OAuth(OAuth { token_url, client_id, client_secret, scope }))
+}
+
+fn sigv4(section: &Section, aws: &S3) -> Option<HttpAuth> {
+    let Some(entry) = section.get("sigv4") else {
+        section.forbid("region", "needs `sigv4`");
+        return None;
+    };
+    let is_service = |text: &str| is_plain(text) && text.parse::<bool>().is_err();
+    let service = entry.parsed("the name of a service, such as `glue`, `s3tables` or `execute-api`", |text| {
+        Some(text.to_ascii_lowercase()).filter(|text| is_service(text))
+    })?;
+    let region = section.read("region", Entry::text).or_else(|| aws.region.clone());
+    Some(HttpAuth::SigV4(SigV4 { service, aws: S3 { region, ..aws.clone() } }))
 }
 
 pub fn runtime(root: &Section) -> Runtime {
@@ -150,7 +220,7 @@ fn user_and_password(section: &Section) -> Option<HttpAuth> {
     basic(user.text().zip(password.secret()))
 }
 
-fn one_auth(entry: &Entry, given: [Option<HttpAuth>; 3]) -> HttpAuth {
+fn one_auth(entry: &Entry, given: impl IntoIterator<Item = Option<HttpAuth>>) -> HttpAuth {
     let mut given = given.into_iter().flatten();
     let auth = given.next().unwrap_or_default();
     if given.next().is_some() {

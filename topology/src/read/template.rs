@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::field;
 use crate::plan::PathPart;
 
-const EVENT_TIME: &str = "event_time";
+pub const EVENT_TIME: &str = "event_time";
 
 /// A whole second and a fraction of one, in nanoseconds: `%.f` writes nothing for the first, and a dot for the second.
 const SAMPLE_TIMES: [i128; 2] = [1_700_000_000_000_000_000, 1_700_000_000_500_000_000];
@@ -22,8 +22,18 @@ pub fn parse(template: &str, at: usize, zone: &TimeZone) -> Result<Vec<PathPart>
     if template.starts_with('/') {
         return Err("a path lies under the output's folder, so it cannot start with `/`".into());
     }
+    let parts = parts(template.trim_end_matches('/'), at)?;
+    if !parts.is_empty() {
+        for nanos in SAMPLE_TIMES {
+            sample(&parts, nanos, zone)?.split('/').try_for_each(check_folder)?;
+        }
+    }
+    Ok(parts)
+}
+
+/// Splits text from what is in braces.
+pub fn parts(mut rest: &str, at: usize) -> Result<Vec<PathPart>, String> {
     let mut parts = Vec::new();
-    let mut rest = template.trim_end_matches('/');
     while !rest.is_empty() {
         if let Some(open) = rest.strip_prefix('{') {
             let inside;
@@ -33,11 +43,6 @@ pub fn parse(template: &str, at: usize, zone: &TimeZone) -> Result<Vec<PathPart>
             let text;
             (text, rest) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
             parts.push(plain(text)?);
-        }
-    }
-    if !parts.is_empty() {
-        for nanos in SAMPLE_TIMES {
-            sample(&parts, nanos, zone)?.split('/').try_for_each(check_folder)?;
         }
     }
     Ok(parts)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Route, Scan};
+use crate::iceberg::EVENT_TIME;
 use crate::plan::{
     AsOf, Encoding, Expression, FieldPath, Input, Json, Output, PathPart, Pipeline, Plan, Selection, Table,
     UnknownFields,
@@ -95,7 +96,27 @@ impl Output {
         let in_path = in_path.filter(move |path| columns.iter().all(|&column| path.names != [column]));
         let expressions = self.filter.iter().chain(computed.map(|(_, expression)| expression));
         let selected = select.iter().filter_map(Selection::path);
-        in_path.chain(expressions.flat_map(Expression::paths)).chain(selected).chain(&self.unnest)
+        let of_expressions = expressions.flat_map(Expression::paths);
+        in_path.chain(of_expressions).chain(selected).chain(&self.unnest).chain(self.partition_fields())
+    }
+
+    /// The partition columns that are fields of the record under the same name.
+    pub(super) fn partition_fields(&self) -> impl Iterator<Item = &FieldPath> {
+        let is_own_field = |selection: &Selection| matches!(selection, Selection::AllOf(path) if path.names.is_empty());
+        let is_field = move |column: &&FieldPath| match &self.select {
+            _ if column.names == [EVENT_TIME] => false,
+            None => true,
+            Some(select) => {
+                let could_name = |selection: &Selection| match selection {
+                    Selection::Field { path, alias } => alias.as_ref().or(path.names.last()) == column.names.first(),
+                    Selection::Computed { name, .. } => Some(name) == column.names.first(),
+                    Selection::AllOf(path) => !path.names.is_empty(),
+                };
+                select.iter().any(is_own_field) && !select.iter().any(could_name)
+            }
+        };
+        let partition = self.iceberg.iter().flat_map(|iceberg| iceberg.partition.iter().flatten());
+        partition.map(|field| &field.column).filter(is_field)
     }
 }
 

@@ -62,6 +62,10 @@ impl OutputShape {
             PathPart::Text(_) | PathPart::Time { field: None, .. } => None,
         });
         let path: Vec<_> = path.collect();
+        // A name that `select` gives is a column, whatever the schemas are. Any other may be misspelt.
+        for column in output.partition_fields() {
+            projector.binder.operand(column, Usage::Folder);
+        }
         let origins: Vec<_> = path.iter().map(|value| origin(projector.binder, value.as_ref()?)).collect();
         let mut renamed = record.renamed;
         renamed.extend(folders::give_way(output, &mut record.fields, &record.origins, &origins));

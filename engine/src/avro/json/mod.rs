@@ -56,6 +56,11 @@ impl JsonWriter {
         Self { sent_keys: vec![None; schema.node_count()], schema, texts, embeds_json: false, shows_text: false }
     }
 
+    #[inline]
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
     #[must_use]
     pub fn embedding_json(self) -> Self {
         Self { embeds_json: true, ..self }

@@ -198,6 +198,8 @@ impl StoredRow {
 fn after(mut row: Checkpoint, manifest: &Manifest) -> Checkpoint {
     row.progress.merge(&manifest.to);
     row.gaps.extend_from_slice(&manifest.gaps);
+    let notes = manifest.files.iter().filter_map(|file| Paths::note_place(&file.path));
+    row.notes.extend(notes.map(|note| (note.output.to_owned(), note.number)));
     // Its attempt may have gone on.
     let owner = Some(Owner { name: "unknown".to_owned(), heartbeat_ms: 0 });
     Checkpoint { epoch: row.epoch.max(manifest.epoch), commits: manifest.number, pending: None, owner, ..row }

@@ -4,6 +4,7 @@
 //! the next generation, then carries all the offsets over; writing it is the change. New rows begin from that file, so
 //! a crash at any point is mended by running this again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hogshead_topology::plan::Pipeline;
@@ -12,6 +13,7 @@ use crate::commit::cell::stored_checkpoint;
 use crate::commit::checkpoint::Checkpoint;
 use crate::commit::claim::Claimant;
 use crate::commit::identity::{Carried, Identity, LaneCounts, hbase_table};
+use crate::commit::inbox::InboxCell;
 use crate::error::{Error, Result};
 use crate::store::envelope;
 use crate::store::paths::Paths;
@@ -32,11 +34,16 @@ pub async fn migrate((old_stores, old): Side<'_>, (stores, new): Side<'_>) -> Re
         // Before anything is fenced, so that a store which does not work stops no lane.
         stores.offsets.open(true).await?;
         let rows = in_parallel((0..old.lanes).map(|lane| retire(old_stores, &identity, old, lane))).await?;
+        let mut carried = carry(&identity.carried, rows);
+        for output in carried.lanes.values().flat_map(|counts| counts.notes.keys()).collect::<BTreeSet<_>>() {
+            let cell = InboxCell::new(old_stores.clone(), identity.clone(), old.clone(), output);
+            carried.inboxes.insert(output.clone(), cell.retire().await?);
+        }
         let next = Identity {
             generation: identity.generation + 1,
             lanes: new.lanes,
             hbase_table: hbase_table(new),
-            carried: carry(&identity.carried, rows),
+            carried,
             ..Identity::clone(&identity)
         };
         let path = Paths::new(&new.name).identity_of(next.generation);
@@ -67,8 +74,8 @@ async fn begin(stores: &Stores, identity: &Arc<Identity>, pipeline: &Arc<Pipelin
 
 fn carry(before: &Carried, rows: Vec<Checkpoint>) -> Carried {
     let mut carried = Carried { lanes: before.lanes.clone(), ..Carried::default() };
-    for Checkpoint { lane, epoch, commits, progress, gaps, .. } in rows {
-        carried.lanes.insert(lane, LaneCounts { epoch, commits });
+    for Checkpoint { lane, epoch, commits, notes, progress, gaps, .. } in rows {
+        carried.lanes.insert(lane, LaneCounts { epoch, commits, notes });
         carried.gaps.extend(gaps);
         carried.progress.markers.merge(&progress.markers);
         for (name, topic) in progress.topics {

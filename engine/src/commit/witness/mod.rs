@@ -3,17 +3,16 @@
 //! It follows the row at each claim, and between Decide and Publish. So it is never ahead of a row that nobody has
 //! meddled with, and no reader has seen a file that it does not know of.
 
-mod numbered;
 mod standing;
 
 use std::sync::Arc;
 
-use self::numbered::NumberedFiles;
 use self::standing::Standing;
 pub(super) use self::standing::is_behind;
 use super::cell::{CheckpointCell, Seen};
 use super::checkpoint::Checkpoint;
 use super::names::{forward_remedy, identity_name, row_name};
+use super::numbered::NumberedFiles;
 use crate::error::{Error, Result};
 use crate::store::OffsetStore;
 use crate::store::envelope::{self, RUN_NEWER, START_ANEW};

@@ -22,6 +22,7 @@ use self::look_up::LookUp;
 use self::naming::Naming;
 use super::layout::{Layouts, Warned};
 use crate::error::Result;
+use crate::iceberg::landing;
 use crate::input::confluent::{SchemaCache, SchemaId};
 use crate::input::learnt::{Learner, Lesson};
 use crate::input::{Datums, Decoder, Need, Part, Setback, Setting, signs};
@@ -49,6 +50,7 @@ pub enum Wait {
     Table { table: Arc<Table>, fresh_as_of: Instant, or_change_from: Option<u64> },
     Schema(Arc<SchemaCache>, SchemaId),
     Columns(Arc<Lesson>),
+    Iceberg(landing::Need),
 }
 
 impl Wait {
@@ -57,6 +59,7 @@ impl Wait {
             Self::Table { table, fresh_as_of, or_change_from } => table.wait(*fresh_as_of, *or_change_from).await,
             Self::Schema(cache, id) => cache.fetch(*id).await,
             Self::Columns(lesson) => lesson.learn().await,
+            Self::Iceberg(need) => need.tables.bind(&need.table, &need.base).await,
         }
     }
 }
@@ -310,6 +313,11 @@ impl Joiner {
                 return Some(Wait::Table { table, fresh_as_of: deadline, or_change_from });
             }
             let routed = judge.route(member, &mut self.router);
+            if routed.is_err()
+                && let Some(need) = self.router.take_need()
+            {
+                return Some(Wait::Iceberg(need));
+            }
             let routed = routed.map_err(|bad| signs::explain(bad, &self.pipeline.input, &member.message));
             self.ignored_fields += member.value.as_ref().map_or(0, |value| u64::from(value.ignored_fields));
             self.router.finish_message(batch, &member.message, routed);

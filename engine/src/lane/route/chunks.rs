@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::error::Reason;
+use crate::iceberg::landing::Landing;
 use crate::output::Target;
 
 /// What a file holds.
@@ -45,15 +46,20 @@ impl Stats {
 pub struct Address {
     pub stream: Stream,
     pub target: Arc<Target>,
-    /// Under the destination.
+    /// Under the destination, or for an Iceberg table a whole address.
     pub folder: String,
     /// For a folder that gets a `_SUCCESS` marker: the watermark at which it is due.
     pub due_ms: Option<i64>,
+    pub landing: Option<Arc<Landing>>,
 }
 
+/// Equal for two addresses only if they name one file. Two partitions of an Iceberg table may share a folder.
+pub type FileKey = (Arc<str>, String, Box<[u8]>);
+
 impl Address {
-    pub fn key(&self) -> (Arc<str>, String) {
-        (self.target.id.clone(), self.folder.clone())
+    pub fn key(&self) -> FileKey {
+        let partition = self.landing.as_ref().map(|landing| landing.partition.clone());
+        (self.target.id.clone(), self.folder.clone(), partition.unwrap_or_default())
     }
 }
 
@@ -69,7 +75,7 @@ pub struct Chunk {
 #[derive(Default)]
 pub struct Chunks {
     list: Vec<Chunk>,
-    by_address: HashMap<(Arc<str>, String), usize>,
+    by_address: HashMap<FileKey, usize>,
     /// Each chunk that the current message has touched, as it was before.
     undo: Vec<(usize, usize, Stats)>,
     message: u64,

@@ -5,6 +5,7 @@ mod calendar;
 mod chunks;
 mod datum;
 mod folder;
+mod landings;
 mod places;
 mod routed;
 mod trim;
@@ -18,9 +19,10 @@ use hogshead_topology::shape::Unnest;
 
 pub use self::calendar::Calendar;
 use self::chunks::Chunks;
-pub use self::chunks::{Address, Chunk, Stats, Stream};
+pub use self::chunks::{Address, Chunk, FileKey, Stats, Stream};
 use self::datum::Datum;
 pub use self::folder::Folder;
+use self::landings::Landings;
 use self::places::{Outlet, Places, bad_time};
 pub use self::routed::{Routed, Tally};
 use crate::avro::binary::write_bytes;
@@ -30,6 +32,7 @@ use crate::avro::time;
 use crate::commit::watermark::{Time, Vote};
 use crate::commit::{MAX_FILES, PartitionProgress};
 use crate::error::{BadMessage, Dropped, Reason};
+use crate::iceberg::landing::{Need, Tables};
 use crate::input::confluent::{Registered, SchemaId};
 use crate::kafka::{Batch, LastRead, Message};
 pub(crate) use crate::lane::expression::Filter;
@@ -52,6 +55,7 @@ pub struct Router {
     filters: Vec<Vec<Filter>>,
     columns: Columns,
     places: Places,
+    landings: Landings,
     chunks: Chunks,
     full_bytes: usize,
     positions: Vec<PartitionProgress>,
@@ -61,6 +65,7 @@ pub struct Router {
     tally: Tally,
     /// Of the current message.
     dropped: [u64; 3],
+    look_ups: Vec<[u64; 2]>,
     last_ms: Option<i64>,
     /// What it may still grow by, in formats that are wordier than Avro and through `unnest`.
     room_bytes: usize,
@@ -87,11 +92,13 @@ impl Router {
             filters: pipeline.outputs.iter().map(filters).collect(),
             columns: Columns::default(),
             places: Places::new(pipeline.clone()),
+            landings: Landings::default(),
             chunks: Chunks::default(),
             votes: vec![Vote::default(); positions.len()],
             has_news: false,
             tally: Tally { look_ups: vec![[0; 2]; pipeline.joins.len()], ..Tally::default() },
             dropped: [0; 3],
+            look_ups: vec![[0; 2]; pipeline.joins.len()],
             last_ms: None,
             room_bytes: limits::DECODED_BYTES,
             saved_schemas: HashSet::default(),
@@ -105,6 +112,12 @@ impl Router {
         }
     }
 
+    /// With those of each Iceberg output.
+    #[must_use]
+    pub fn into_tables(self, tables: &[Arc<Tables>]) -> Self {
+        Self { landings: Landings::new(self.pipeline.outputs.len(), tables), ..self }
+    }
+
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.chunks.bytes >= self.full_bytes || self.chunks.len() >= CHUNKS
@@ -114,7 +127,7 @@ impl Router {
         if !std::mem::take(&mut self.has_news) {
             return None;
         }
-        self.places.forget();
+        self.forget_layouts();
         let fresh = Tally { look_ups: vec![[0; 2]; self.pipeline.joins.len()], ..Tally::default() };
         let tally = std::mem::replace(&mut self.tally, fresh);
         Some(Routed { chunks: self.chunks.take(), positions: self.positions.clone(), tally })
@@ -123,6 +136,7 @@ impl Router {
     /// Layouts are about to be numbered anew.
     pub(crate) fn forget_layouts(&mut self) {
         self.places.forget();
+        self.landings.forget();
     }
 
     /// These messages of the batch are finished.
@@ -159,11 +173,21 @@ impl Router {
 
     #[inline]
     pub(crate) fn count_look_up(&mut self, join: usize, is_match: bool) {
-        self.tally.look_ups[join][usize::from(is_match)] += 1;
+        self.look_ups[join][usize::from(is_match)] += 1;
     }
 
     pub(crate) fn drop_record(&mut self, reason: Dropped) {
         self.dropped[reason as usize] += 1;
+    }
+
+    /// If a message has failed only for want of this, all that was routed for it is undone. Route it again later.
+    #[cold]
+    pub(crate) fn take_need(&mut self) -> Option<Need> {
+        let need = self.landings.need.take()?;
+        self.chunks.undo_message();
+        self.look_ups.fill([0; 2]);
+        (self.dropped, self.last_ms, self.room_bytes) = ([0; 3], None, limits::DECODED_BYTES);
+        Some(need)
     }
 
     /// Keeps all that was routed for the message, or replaces it with a dead letter.
@@ -179,6 +203,10 @@ impl Router {
         match routed {
             Ok(()) => self.tally.dropped.iter_mut().zip(dropped).for_each(|(total, count)| *total += count),
             Err(bad) => self.dead_letter(batch, message, &bad),
+        }
+        for (total, counts) in self.tally.look_ups.iter_mut().zip(&mut self.look_ups) {
+            let [misses, matches] = std::mem::take(counts);
+            *total = [total[0] + misses, total[1] + matches];
         }
         self.chunks.keep_message();
         self.tally.messages += 1;
@@ -198,7 +226,7 @@ impl Router {
         let time_ms = self.kafka_time(message, batch.fetched_ms).unwrap_or(batch.fetched_ms);
         let folder = format!("{DEAD_LETTERS}/reason={reason}/day={}", self.days.text(time_ms));
         let (stream, target) = (Stream::DeadLetters(bad.reason), self.dead_letters.clone());
-        let chunk = self.chunks.open(Address { stream, target, folder, due_ms: None });
+        let chunk = self.chunks.open(Address { stream, target, folder, due_ms: None, landing: None });
         self.chunks.push(chunk, Stats::one(time_ms, false), |out| {
             message.write_raw(partition, out);
             write_bytes(out, bad.detail.as_bytes());
@@ -276,6 +304,11 @@ impl Router {
             self.columns.compute(record, &to.shape.computed)?;
         }
         let row = Datum { record, shape: to.shape, columns: &self.columns };
+        if self.landings.serves(to.output) {
+            let chunk = self.landings.chunk_for(&mut self.chunks, &row, to, &mut self.room_bytes)?;
+            self.chunks.push(chunk, Stats::one(to.time_ms, false), |out| out.extend_from_slice(&self.landings.datum));
+            return self.check_limits().map(|()| true);
+        }
         let mut chunk = self.places.chunk_for(&mut self.chunks, &row, to, false)?;
         let is_late = self.chunks.address(chunk).due_ms.is_some_and(|due_ms| {
             let own_ms = self.positions[record.message.slot].watermark_ms.unwrap_or(i64::MIN);
@@ -292,6 +325,11 @@ impl Router {
         if to.target.may_refuse(datum, before) {
             to.target.format.admit(datum, &mut self.room_bytes)?;
         }
+        self.check_limits().map(|()| true)
+    }
+
+    #[inline(always)]
+    fn check_limits(&self) -> Result<(), BadMessage> {
         if self.chunks.message_bytes > limits::DECODED_BYTES {
             return Err(limits::outputs_too_large());
         }
@@ -299,6 +337,6 @@ impl Router {
             let detail = format!("its records would go to more than {} files", MAX_FILES);
             return Err(BadMessage::new(Reason::TooLarge, detail));
         }
-        Ok(true)
+        Ok(())
     }
 }

@@ -16,10 +16,10 @@ use crate::error::{BadMessage, Reason};
 use crate::output::Target;
 
 /// The cache of folders is emptied at this size. Many values can name one folder, and a value can be of any length.
-const CACHE_BYTES: usize = 128 << 10;
+pub const CACHE_BYTES: usize = 128 << 10;
 
 /// What an entry of the cache costs beside its key.
-const ENTRY_BYTES: usize = 64;
+pub const ENTRY_BYTES: usize = 64;
 
 pub struct Places {
     pipeline: Arc<Pipeline>,
@@ -122,6 +122,7 @@ impl Places {
             target: to.target.clone(),
             folder: folder.under(late_folder.unwrap_or(&output.name)),
             due_ms: due_ms.map(|(end_ms, marker)| end_ms.saturating_add(marker.lateness.as_millis() as i64)),
+            landing: None,
         });
         if self.cached_bytes > CACHE_BYTES {
             self.by_values.clear();

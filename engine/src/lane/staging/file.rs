@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::part::{LARGE_BYTES, Part};
 use super::upload::{Counted, Sending, Streaming, Uploads};
 use crate::error::Result;
+use crate::iceberg::note::NoteFile;
 use crate::lane::route::{Address, Chunk, Stats};
 use crate::output::{Encoder, Sink};
-use crate::store::PAGE_BYTES;
+use crate::store::{PAGE_BYTES, Storage};
 
 /// What a file costs beside its buffers and its path, until its commit is over: its place among the open files, then its
 /// task, and then its entries in the checkpoint and the manifest.
@@ -29,8 +30,12 @@ pub struct Body {
     pub address: Address,
     pub stats: Stats,
     pub bytes: u64,
+    /// For an Iceberg table, once the file is closed.
+    pub described: Option<NoteFile>,
     path: String,
     uploads: Arc<Uploads>,
+    /// The one that the file goes to, which says what parts it takes.
+    store: Arc<dyn Storage>,
     part: Part,
     part_bytes: usize,
     /// From the first part on, so that a small file asks nothing of the store until it closes.
@@ -45,13 +50,16 @@ impl OpenFile {
     pub fn new(address: Address, sequence: u64, uploads: Arc<Uploads>) -> Self {
         let format = &address.target.format;
         let path = format!("{}/{}", address.folder, uploads.attempt.file_name(sequence, format.extension()));
-        let (encoder, part_bytes) = (format.open(), uploads.storage.part_bytes(uploads.file_size_bytes));
+        let store = address.landing.as_ref().map_or(&uploads.storage, |landing| &landing.binding.store).clone();
+        let (encoder, part_bytes) = (format.open(), store.part_bytes(uploads.file_size_bytes));
         let body = Body {
             address,
             stats: Stats::NONE,
             bytes: 0,
+            described: None,
             path,
             uploads,
+            store,
             part: Part::default(),
             part_bytes,
             streaming: None,
@@ -83,7 +91,7 @@ impl OpenFile {
     pub fn flush(&mut self) -> Result<()> {
         self.encoder.flush(&mut self.body)?;
         let frees_memory = self.body.streaming.is_some() || self.body.part.memory_bytes() > STREAMING_BYTES;
-        if frees_memory && self.body.uploads.storage.takes_short_parts() {
+        if frees_memory && self.body.store.takes_short_parts() {
             self.body.send_short_part();
         }
         Ok(())
@@ -91,8 +99,13 @@ impl OpenFile {
 
     pub fn close(self) -> Result<(Body, Sending)> {
         let Self { encoder, mut body } = self;
-        encoder.finish(&mut body)?;
-        body._closed = Some(body.uploads.count(body.overhead_bytes()));
+        let footer = encoder.finish(&mut body)?;
+        if let Some(landing) = &body.address.landing {
+            body.described = Some(landing.describe(&body.path, body.bytes, footer.as_ref())?);
+        }
+        // It is there again as the text of a note.
+        let described_bytes = body.described.as_ref().map_or(0, |it| 2 * it.file.memory_bytes());
+        body._closed = Some(body.uploads.count(body.overhead_bytes() + described_bytes));
         let part = std::mem::take(&mut body.part);
         let sending = match body.streaming.take() {
             Some(streaming) => streaming.end(part),
@@ -134,7 +147,7 @@ impl Body {
         let part = std::mem::replace(&mut self.part, next);
         if part.len() > 0 {
             self.streaming.get_or_insert_with(|| self.uploads.begin(self.path.clone())).send(part);
-            self.stream_bytes = STREAMING_BYTES + self.uploads.storage.stream_bytes();
+            self.stream_bytes = STREAMING_BYTES + self.store.stream_bytes();
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A lane's open files: one for each output, folder and schema, all closed together by a commit.
 
 mod file;
+mod notes;
 mod part;
 mod schemas;
 mod sealed;
@@ -17,7 +18,7 @@ pub use self::sealed::{Sealed, Summary};
 use self::upload::Uploads;
 use crate::commit::{MAX_FILES, PartitionProgress};
 use crate::error::Result;
-use crate::lane::route::{Routed, Tally};
+use crate::lane::route::{FileKey, Routed, Tally};
 use crate::memory::Memory;
 use crate::metrics::METRICS;
 use crate::store::{Attempt, Storage};
@@ -26,7 +27,7 @@ pub struct Stager {
     pipeline: Arc<Pipeline>,
     memory: Arc<Memory>,
     uploads: Arc<Uploads>,
-    files: HashMap<(Arc<str>, String), OpenFile>,
+    files: HashMap<FileKey, OpenFile>,
     sequence: u64,
     /// The ids of the targets that this attempt has written.
     known_targets: HashSet<Arc<str>>,
@@ -69,7 +70,8 @@ impl Stager {
         for chunk in routed.chunks {
             let file = self.files.entry(chunk.address.key()).or_insert_with(|| {
                 self.sequence += 1;
-                if self.known_targets.insert(chunk.address.target.id.clone()) {
+                // An Iceberg table keeps its own schemas.
+                if chunk.address.landing.is_none() && self.known_targets.insert(chunk.address.target.id.clone()) {
                     self.tally.new_targets.push(chunk.address.target.clone());
                 }
                 let file = OpenFile::new(chunk.address.clone(), self.sequence, self.uploads.clone());

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use futures::future::try_join;
+use futures::future::{try_join, try_join3};
 use futures::stream::FuturesUnordered;
 use hogshead_topology::plan::Pipeline;
 
 use super::file::Body;
-use super::schemas;
 use super::upload::{Sending, Uploads};
+use super::{notes, schemas};
 use crate::commit::{Commit, FileEntry, Ledger, PartitionProgress};
 use crate::error::{Dropped, Error, Result};
 use crate::kafka::Partition;
@@ -65,12 +65,13 @@ impl Sealed {
     ) -> Result<Closed> {
         let mut to = ledger.progress().clone();
         marked.update(&mut to.markers);
-        let (bodies, sendings): (Vec<_>, Vec<_>) = std::mem::take(&mut self.files).into_iter().unzip();
+        let (mut bodies, sendings): (Vec<_>, Vec<_>) = std::mem::take(&mut self.files).into_iter().unzip();
         let closed = all_staged(sendings, patience);
         let saved = schemas::save(&*self.uploads.storage, &self.pipeline, &self.tally);
         let pages = Pages::new(self.uploads.storage.clone(), &self.pipeline);
         let saved = within(patience, try_join(saved, pages.spill(&mut to.markers)));
-        let (staged, _) = ledger.beating(try_join(closed, saved)).await?;
+        let noted = within(patience, notes::stage(&mut bodies, ledger));
+        let (staged, _, notes) = ledger.beating(try_join3(closed, saved, noted)).await?;
 
         partitions.iter().zip(&self.positions).for_each(|(partition, position)| *to.entry(partition) = *position);
         let due = bodies.iter().filter_map(|body| Some((body.address.folder.clone(), body.address.due_ms?)));
@@ -88,7 +89,7 @@ impl Sealed {
         let commit = Commit {
             from: ledger.progress().clone(),
             to,
-            files: files.collect(),
+            files: files.chain(notes).collect(),
             messages: self.tally.messages,
             dropped: dropped.map(|(reason, count)| (reason.name().into(), count)).collect(),
             ..Commit::default()

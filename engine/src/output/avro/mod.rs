@@ -6,7 +6,7 @@ use hogshead_topology::plan::Compression;
 use hogshead_topology::schema::Schema;
 
 use super::compress::{self, Deflate};
-use super::{Encoder, FileFormat, SPARK_CALENDAR_NOTE, Sink};
+use super::{Encoder, FileFormat, Footer, SPARK_CALENDAR_NOTE, Sink};
 use crate::avro::binary::{write_bytes, write_long};
 use crate::error::Result;
 
@@ -17,6 +17,11 @@ const BLOCK_BYTES: usize = 48 << 10;
 const TIME_ZONE_NOTE: (&str, &str) = ("writer.time.zone", "UTC");
 
 pub fn format(schema: &Schema, compression: Compression) -> Arc<dyn FileFormat> {
+    with_notes(&schema.to_json().to_string(), compression, &[SPARK_CALENDAR_NOTE, TIME_ZONE_NOTE])
+}
+
+/// `notes` go into each file's header.
+pub fn with_notes(schema: &str, compression: Compression, notes: &[(&str, &str)]) -> Arc<dyn FileFormat> {
     let codec = match compression {
         Compression::None => "null",
         Compression::Snappy => "snappy",
@@ -24,8 +29,7 @@ pub fn format(schema: &Schema, compression: Compression) -> Arc<dyn FileFormat> 
         Compression::Gzip => "deflate",
     };
     let mut header = b"Obj\x01".to_vec();
-    let schema = schema.to_json().to_string();
-    let notes = [("avro.schema", schema.as_str()), ("avro.codec", codec), SPARK_CALENDAR_NOTE, TIME_ZONE_NOTE];
+    let notes = [&[("avro.schema", schema), ("avro.codec", codec)], notes].concat();
     write_long(&mut header, notes.len() as i64);
     for (key, value) in notes {
         write_bytes(&mut header, key.as_bytes());
@@ -105,7 +109,7 @@ impl Encoder for AvroEncoder {
         self.write_block(&datums, count, out)
     }
 
-    fn finish(mut self: Box<Self>, out: &mut dyn Sink) -> Result<()> {
-        self.flush(out)
+    fn finish(mut self: Box<Self>, out: &mut dyn Sink) -> Result<Footer> {
+        self.flush(out).map(|()| None)
     }
 }

@@ -7,7 +7,7 @@ use hogshead_topology::schema::{NodeId, Schema};
 
 use super::admit::{Admission, Form};
 use super::compress::{self, Deflate};
-use super::{Encoder, FileFormat, Sink, unscanned};
+use super::{Encoder, FileFormat, Footer, Sink, unscanned};
 use crate::avro::json::{JsonWriter, Unions};
 use crate::error::{BadMessage, Result};
 
@@ -113,7 +113,7 @@ impl Encoder for JsonlEncoder {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, out: &mut dyn Sink) -> Result<()> {
-        self.end_frame(out)
+    fn finish(mut self: Box<Self>, out: &mut dyn Sink) -> Result<Footer> {
+        self.end_frame(out).map(|()| None)
     }
 }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hogshead_topology::schema::NodeId;
+use hogshead_topology::schema::{NodeId, Schema};
 
 use crate::avro::binary::{read_block_count, read_bytes, read_fixed, read_long};
 use crate::avro::json::{JsonWriter, take};
+use crate::avro::skip::take_value;
 use crate::avro::text::small_unscaled;
 use crate::memops;
 
@@ -23,8 +24,35 @@ pub enum Step {
     Record(Vec<Step>),
     Union(Box<Union>),
     Repeated(Box<Repeated>),
-    /// A union of null alone, which has no column.
-    SkipIndex,
+    /// A value that has no column.
+    Skip(Extent),
+    /// Leaves the bytes for the next step.
+    Peek(Box<Step>),
+}
+
+/// The bytes of one value.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Node(NodeId),
+    Bytes(usize),
+}
+
+impl Extent {
+    /// Once the index of a union of null and one type has been read.
+    pub fn without_null(self, schema: &Schema) -> Self {
+        match self {
+            Self::Node(node) => Self::Node(schema.without_null(node)),
+            bytes => bytes,
+        }
+    }
+
+    #[inline]
+    pub fn skip(self, schema: &Schema, input: &mut &[u8]) -> Option<()> {
+        match self {
+            Self::Node(node) => take_value(schema, node, input).map(drop),
+            Self::Bytes(count) => read_fixed(input, count).map(drop),
+        }
+    }
 }
 
 pub struct Leaf {
@@ -35,6 +63,7 @@ pub struct Leaf {
 }
 
 /// How an Avro value becomes a plainly encoded Parquet value.
+#[derive(Clone)]
 pub enum Read {
     Null,
     /// One byte each, until the page is made.
@@ -55,6 +84,21 @@ pub enum Read {
         size: Option<usize>,
         width: usize,
     },
+    /// The same, to an integer of 4 or 8 bytes.
+    SmallDecimal {
+        size: Option<usize>,
+        width: usize,
+    },
+    /// Milliseconds, to microseconds.
+    Millis,
+    /// Nanoseconds, to the whole microseconds in them.
+    Micros,
+    /// Nanoseconds, to the 0 to 999 that [`Read::Micros`] leaves.
+    NanosLeft,
+    /// A `fixed`, to a byte array of that length.
+    Exactly(usize),
+    /// Text, to 16 bytes.
+    Uuid,
     Text(NodeId),
     Json(NodeId),
 }
@@ -65,21 +109,6 @@ pub struct Union {
     pub columns: Range<usize>,
     /// The level at which it is not null.
     pub definition: u8,
-}
-
-impl Union {
-    pub fn into_step(mut self) -> Step {
-        let null_branch = match self.branches[..] {
-            [None, Some(Branch { step: Step::Leaf(_), .. })] => 0,
-            [Some(Branch { step: Step::Leaf(_), .. }), None] => 1,
-            _ => return Step::Union(Box::new(self)),
-        };
-        let Some(Branch { step: Step::Leaf(leaf), .. }) = self.branches.swap_remove(1 - usize::from(null_branch))
-        else {
-            unreachable!("it has just been seen")
-        };
-        Step::Optional { leaf, null_branch, null_definition: self.definition - 1 }
-    }
 }
 
 pub struct Branch {
@@ -108,8 +137,12 @@ pub struct Shreds {
 }
 
 impl Shreds {
+    pub fn clear(&mut self) {
+        [&mut self.values, &mut self.definitions, &mut self.repetitions].into_iter().for_each(Vec::clear);
+    }
+
     #[inline(always)]
-    fn push_levels(&mut self, definition: u8, repetition: u8) {
+    pub fn push_levels(&mut self, definition: u8, repetition: u8) {
         self.definitions.push(definition);
         if self.is_repeated {
             self.repetitions.push(repetition);
@@ -141,23 +174,14 @@ impl Shredder<'_> {
         if let Some(definition) = leaf.definition {
             column.push_levels(definition, repetition);
         }
-        let (input, out) = (&mut rest, &mut column.values);
-        match leaf.read {
-            Read::Bytes => copy_bytes(input, out)?,
-            Read::Long => out.extend_from_slice(&read_long(input)?.to_le_bytes()),
-            Read::Int => out.extend_from_slice(&(read_long(input)? as i32).to_le_bytes()),
-            Read::Double => out.extend_from_slice(&take::<8>(input)?),
-            Read::Float => out.extend_from_slice(&take::<4>(input)?),
-            Read::Boolean => out.extend_from_slice(&take::<1>(input)?),
-            _ => return convert(&leaf.read, self.json, rest, out),
-        }
-        Some(rest)
+        read_plain(&leaf.read, self.json, rest, &mut column.values)
     }
 
     fn nested<'i>(&mut self, step: &Step, mut rest: &'i [u8], mut repetition: u8) -> Option<&'i [u8]> {
         match step {
             Step::Leaf(_) | Step::Optional { .. } => unreachable!("`shred` reads leaves"),
-            Step::SkipIndex => _ = read_long(&mut rest)?,
+            Step::Skip(extent) => extent.skip(self.json.schema(), &mut rest)?,
+            Step::Peek(step) => _ = self.shred(step, rest, repetition)?,
             Step::Record(steps) => {
                 for step in steps {
                     rest = self.shred(step, rest, repetition)?;
@@ -194,6 +218,23 @@ impl Shredder<'_> {
     }
 }
 
+/// Appends one value in its plain encoding, and returns what follows it.
+#[inline(always)]
+pub fn read_plain<'i>(read: &Read, json: &JsonWriter, mut rest: &'i [u8], out: &mut Vec<u8>) -> Option<&'i [u8]> {
+    let input = &mut rest;
+    match read {
+        Read::Bytes => copy_bytes(input, out)?,
+        Read::Long => out.extend_from_slice(&read_long(input)?.to_le_bytes()),
+        Read::Millis => out.extend_from_slice(&read_long(input)?.checked_mul(1_000)?.to_le_bytes()),
+        Read::Int => out.extend_from_slice(&(read_long(input)? as i32).to_le_bytes()),
+        Read::Double => out.extend_from_slice(&take::<8>(input)?),
+        Read::Float => out.extend_from_slice(&take::<4>(input)?),
+        Read::Boolean => out.extend_from_slice(&take::<1>(input)?),
+        _ => return convert(read, json, rest, out),
+    }
+    Some(rest)
+}
+
 #[inline(always)]
 fn copy_bytes(input: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
     let length = read_long(input)? as usize;
@@ -227,6 +268,14 @@ fn convert<'i>(read: &Read, json: &JsonWriter, mut rest: &'i [u8], out: &mut Vec
             let unscaled = if let Some(size) = size { read_fixed(input, size) } else { read_bytes(input) };
             out.extend_from_slice(&small_unscaled(unscaled?)?.to_be_bytes()[16 - width..]);
         }
+        Read::SmallDecimal { size, width } => {
+            let unscaled = if let Some(size) = size { read_fixed(input, size) } else { read_bytes(input) };
+            out.extend_from_slice(&small_unscaled(unscaled?)?.to_le_bytes()[..width]);
+        }
+        Read::Micros => out.extend_from_slice(&read_long(input)?.div_euclid(1_000).to_le_bytes()),
+        Read::NanosLeft => out.extend_from_slice(&(read_long(input)?.rem_euclid(1_000) as i32).to_le_bytes()),
+        Read::Exactly(size) => out.extend_from_slice(read_fixed(input, size)?),
+        Read::Uuid => out.extend_from_slice(uuid::Uuid::try_parse_ascii(read_bytes(input)?).ok()?.as_bytes()),
         Read::Text(id) | Read::Json(id) => {
             out.extend_from_slice(&[0; 4]);
             let start = out.len();
@@ -234,7 +283,14 @@ fn convert<'i>(read: &Read, json: &JsonWriter, mut rest: &'i [u8], out: &mut Vec
             let length = u32::try_from(out.len() - start).ok()?;
             out[start - 4..start].copy_from_slice(&length.to_le_bytes());
         }
-        Read::Null | Read::Boolean | Read::Int | Read::Long | Read::Float | Read::Double | Read::Bytes => {}
+        Read::Null
+        | Read::Boolean
+        | Read::Int
+        | Read::Long
+        | Read::Millis
+        | Read::Float
+        | Read::Double
+        | Read::Bytes => {}
     }
     Some(rest)
 }

@@ -1,6 +1,6 @@
 //! The least and greatest value of a column chunk, by which readers skip row groups.
 
-use parquet::basic::{LogicalType, Type as Physical};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
@@ -30,6 +30,8 @@ impl Bounds {
             Physical::INT64 => self.widen(eights.map(i64::from_le_bytes)),
             Physical::FLOAT => self.widen_floats(fours.map(|bytes| f32::from_le_bytes(bytes).into())),
             Physical::DOUBLE => self.widen_floats(eights.map(f64::from_le_bytes)),
+            // Readers do not agree on the order of UUIDs.
+            Physical::FIXED_LEN_BYTE_ARRAY if column.converted_type() != ConvertedType::DECIMAL => {}
             Physical::FIXED_LEN_BYTE_ARRAY => {
                 self.widen(plain.chunks_exact(column.type_length() as usize).filter_map(small_unscaled));
             }
@@ -74,7 +76,7 @@ impl Bounds {
             }
             Physical::DOUBLE => Statistics::Double(signed(floats, nulls, float).with_nan_count(Some(self.nans))),
             Physical::FIXED_LEN_BYTE_ARRAY => {
-                let skipped = 16 - column.type_length() as usize;
+                let skipped = 16usize.saturating_sub(column.type_length() as usize);
                 let bytes = |number: i128| FixedLenByteArray::from(number.to_be_bytes()[skipped..].to_vec());
                 Statistics::FixedLenByteArray(signed(numbers, nulls, bytes).with_backwards_compatible_min_max(false))
             }

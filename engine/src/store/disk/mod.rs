@@ -112,6 +112,11 @@ impl FileSystem for Disk {
         .await
     }
 
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
+        let to: PathBuf = self.root.join(to);
+        self.call("rename", from, move |from| fs::rename(from, to)).await
+    }
+
     async fn sync_folder(&self, folder: &str) -> io::Result<()> {
         let is_root = folder.is_empty();
         self.call("sync", folder, move |folder| {

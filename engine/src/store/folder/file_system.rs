@@ -49,6 +49,9 @@ pub trait FileSystem: Send + Sync {
     /// that either `from` or the parent of `to` is absent.
     async fn rename(&self, from: &str, to: &str) -> io::Result<()>;
 
+    /// The same for a file, but over any that is at `to`.
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()>;
+
     /// Makes the creations and renames in a folder durable.
     async fn sync_folder(&self, folder: &str) -> io::Result<()>;
 

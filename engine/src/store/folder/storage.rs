@@ -56,7 +56,9 @@ impl FolderStorage {
     }
 
     async fn place(&self, scratch: &str, path: &str, body: Bytes) -> io::Result<()> {
-        write_file(&*self.fs, scratch, body).await?;
+        let bytes = body.len() as u64;
+        write_file(&*self.fs, &Paths::unfinished(scratch), body).await?;
+        name_whole_file(&*self.fs, scratch, bytes).await?;
         self.fs.make_folder(split(path).0).await?;
         self.fs.rename(scratch, path).await
     }
@@ -138,6 +140,11 @@ impl Storage for FolderStorage {
         Ok(files.iter().zip(published).filter(|(_, published)| !published).map(|(file, _)| file.path.clone()).collect())
     }
 
+    async fn replace(&self, file: &Staged) -> Result<()> {
+        self.fs.replace(staged_path(file)?, &file.path).await.map_err(retry)?;
+        sync_names(&*self.fs, &[&file.path]).await.map_err(retry)
+    }
+
     async fn abort(&self, file: &Staged) -> Result<()> {
         let staged = staged_path(file)?;
         self.fs.remove(&Paths::seal(split(staged).0)).await.map_err(retry)?;
@@ -169,6 +176,7 @@ impl Storage for FolderStorage {
         let placed = self.place(&scratch, path, body).await;
         if placed.is_err() {
             // If this fails too, the sweep gets it.
+            let _ = self.fs.remove(&Paths::unfinished(&scratch)).await;
             let _ = self.fs.remove(&scratch).await;
         }
         let created = match placed {
@@ -196,7 +204,7 @@ impl Storage for FolderStorage {
 fn staged_path(file: &Staged) -> Result<&str> {
     match &file.receipt {
         Receipt::File { staged_path } => Ok(staged_path),
-        Receipt::Upload { .. } => Err(Error::Stop(format!(
+        Receipt::Upload { .. } | Receipt::InTable { .. } => Err(Error::Stop(format!(
             "{} was staged on S3, which this destination is not. Run the pipeline on its old destination until that \
              commit is finished",
             file.path
@@ -204,8 +212,17 @@ fn staged_path(file: &Staged) -> Result<&str> {
     }
 }
 
-/// A file gets the name that its commit lists only once it is whole. So no copy of a staging folder, whenever it was
-/// taken, holds a part of the file under that name.
+/// A file gets the name that it is published from only once it is whole. So no backup, whenever it was taken, can put a
+/// part of the file back under that name.
+async fn name_whole_file(fs: &dyn FileSystem, path: &str, bytes: u64) -> io::Result<()> {
+    fs.rename(&Paths::unfinished(path), path).await?;
+    // An older copy may have been put over it just before the rename.
+    match fs.read_range(path, 0..0).await?.file_bytes {
+        found if found == bytes => Ok(()),
+        found => Err(io::Error::other(format!("{path} has {found} bytes where {bytes} were written"))),
+    }
+}
+
 struct FolderUpload {
     fs: Arc<dyn FileSystem>,
     writer: Box<dyn FileWriter>,
@@ -224,14 +241,7 @@ impl Upload for FolderUpload {
     async fn finish(self: Box<Self>) -> Result<Staged> {
         let Self { fs, writer, path, staged_path, bytes } = *self;
         writer.close().await.map_err(retry)?;
-        fs.rename(&Paths::unfinished(&staged_path), &staged_path).await.map_err(retry)?;
-        // An older copy may have been put over it just before the rename.
-        let found = fs.read_range(&staged_path, 0..0).await.map_err(retry)?.file_bytes;
-        if found != bytes {
-            return Err(Error::Retry(format!(
-                "{staged_path} has {found} bytes where {bytes} were written; its records will be read again"
-            )));
-        }
+        name_whole_file(&*fs, &staged_path, bytes).await.map_err(retry)?;
         Ok(Staged { path, receipt: Receipt::File { staged_path } })
     }
 }

@@ -80,6 +80,10 @@ impl FileSystem for Watched {
         watch(self.store, "rename", from, self.inner.rename(from, to)).await
     }
 
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
+        watch(self.store, "rename", from, self.inner.replace(from, to)).await
+    }
+
     async fn sync_folder(&self, folder: &str) -> io::Result<()> {
         watch(self.store, "sync_folder", folder, self.inner.sync_folder(folder)).await
     }

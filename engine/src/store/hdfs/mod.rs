@@ -120,6 +120,11 @@ impl FileSystem for Hdfs {
         from.call("rename", self.client.rename(&from.path, &to.path, false)).await
     }
 
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
+        let (from, to) = (self.subject(from), self.subject(to));
+        from.call("rename", self.client.rename(&from.path, &to.path, true)).await
+    }
+
     /// The NameNode syncs its journal before it answers.
     async fn sync_folder(&self, _folder: &str) -> io::Result<()> {
         Ok(())

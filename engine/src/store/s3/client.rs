@@ -1,17 +1,14 @@
-//! The one S3 client of a process: the AWS tools' configuration, overridden by the `[s3]` section.
+//! An S3 client. A process has one, and one more for each table whose credentials a catalog hands out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_config::default_provider::region::DefaultRegionChain;
-use aws_config::meta::region::RegionProviderChain;
-use aws_config::{BehaviorVersion, Region};
+use aws_config::SdkConfig;
+use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
-use aws_sdk_s3::config::{
-    self, Credentials, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
-};
+use aws_sdk_s3::config::{self, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig};
 use aws_sdk_s3::types::{ServerSideEncryption, StorageClass};
 use hogshead_topology::plan::{S3, S3Encryption};
 use parking_lot::Mutex;
@@ -19,6 +16,7 @@ use tokio::sync::Semaphore;
 
 use super::request::{TRY_DEADLINE, Traffic};
 use super::sweep::Sweeper;
+use crate::aws;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_FILE_REQUESTS: u64 = 1024;
@@ -41,27 +39,21 @@ pub struct Client {
 
 impl Client {
     pub async fn new(settings: &S3) -> Arc<Self> {
-        let mut loader = aws_config::defaults(BehaviorVersion::v2026_12_14());
-        let mut regions = DefaultRegionChain::builder();
-        if let Some(profile) = &settings.profile {
-            loader = loader.profile_name(profile);
-            regions = regions.profile_name(profile);
-        }
-        if let Some((id, secret)) = &settings.keys {
-            loader = loader.credentials_provider(Credentials::new(id, &secret.0, None, None, "topology"));
-        }
-        // Other stores than Amazon's mostly have no regions, yet a signature must name one.
-        let regions = RegionProviderChain::first_try(settings.region.clone().map(Region::new))
-            .or_else(regions.build())
-            .or_else("us-east-1");
-        let shared = loader.region(regions).load().await;
+        Self::of(&aws::config(settings).await, settings)
+    }
 
+    /// With these credentials in place of any that the settings would lead to.
+    pub async fn with_credentials(settings: &S3, credentials: SharedCredentialsProvider) -> Arc<Self> {
+        Self::of(&aws::config(settings).await.into_builder().credentials_provider(credentials).build(), settings)
+    }
+
+    fn of(shared: &SdkConfig, settings: &S3) -> Arc<Self> {
         let endpoint = (settings.endpoint.clone())
             .or_else(|| std::env::var("AWS_ENDPOINT_URL_S3").ok())
             .or_else(|| shared.endpoint_url().map(str::to_owned));
         let checksums = (settings.checksums)
             .unwrap_or(shared.request_checksum_calculation() != Some(RequestChecksumCalculation::WhenRequired));
-        let mut config = config::Builder::from(&shared)
+        let mut config = config::Builder::from(shared)
             .force_path_style(settings.path_style.unwrap_or(endpoint.is_some()))
             .retry_config(RetryConfig::disabled())
             .timeout_config(timeouts(TRY_DEADLINE))

@@ -22,7 +22,7 @@ use futures::future::join_all;
 
 pub use self::client::Client;
 use self::create::Creating;
-use self::proof::Proofs;
+use self::proof::{Proofs, Support};
 use self::request::{Fault, Operation, Traffic};
 pub use self::rows::Rows;
 use super::paths::Paths;
@@ -171,7 +171,7 @@ impl Bucket {
 fn upload_of(file: &Staged) -> Result<(&str, &[String])> {
     match &file.receipt {
         Receipt::Upload { id, etags } => Ok((id, etags)),
-        Receipt::File { .. } => Err(Error::Stop(format!(
+        Receipt::File { .. } | Receipt::InTable { .. } => Err(Error::Stop(format!(
             "{} was staged on a disk or HDFS; finish its commit there before moving the destination to S3",
             file.path
         ))),
@@ -212,6 +212,17 @@ impl Storage for Bucket {
             }
         }
         Ok(missing)
+    }
+
+    async fn replace(&self, file: &Staged) -> Result<()> {
+        let (key, (id, etags)) = (self.key(&file.path), upload_of(file)?);
+        self.complete_upload(&key, id, etags, false).await.map_err(Fault::retry)?;
+        self.client.sweeper.forget(self, &key);
+        Ok(())
+    }
+
+    async fn creates_exclusively(&self) -> Result<bool> {
+        Ok(self.puts().await.map_err(Fault::retry)? == Support::Enforced)
     }
 
     async fn abort(&self, file: &Staged) -> Result<()> {

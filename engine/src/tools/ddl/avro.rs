@@ -6,7 +6,7 @@ use hogshead_topology::schema::{Kind, Logical, Node, NodeId, Schema};
 use super::dialect::Dialect;
 use super::types::Sql;
 use super::walk::{Walk, base_type, value_branches};
-use crate::output::parquet::mapping::MAX_PRECISION;
+use crate::output::parquet::columns::MAX_PRECISION;
 
 pub fn columns(schema: &Schema, dialect: Dialect) -> Result<Sql, String> {
     Reader { schema, dialect, walk: Walk::default() }.type_of(schema.root())

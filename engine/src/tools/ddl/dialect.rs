@@ -3,7 +3,7 @@
 use hogshead_topology::plan::TimeUnit;
 
 use super::types::Sql;
-use crate::output::parquet::mapping::PLACEHOLDER;
+use crate::output::parquet::columns::PLACEHOLDER;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {

@@ -7,7 +7,7 @@ use super::dialect::Dialect;
 use super::types::Sql;
 use super::walk::{Walk, base_type, value_branches};
 use crate::avro::json::DURATION_FIELDS;
-use crate::output::parquet::mapping::MAX_PRECISION;
+use crate::output::parquet::columns::MAX_PRECISION;
 use crate::tools::readers::name_in_file;
 
 const LEARNT: &str = "text, because a line holds each value as it was sent, and that may not be of the type that was \

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::avro::own_type;
 use super::dialect::Dialect;
 use super::walk::value_branches;
-use crate::output::parquet::mapping::PLACEHOLDER;
+use crate::output::parquet::columns::PLACEHOLDER;
 use crate::tools::readers::dotted;
 
 /// One version's type at some place.

@@ -34,6 +34,11 @@ pub async fn ddl(
     dialect: Dialect,
     table: &str,
 ) -> Result<String> {
+    if output.iceberg.is_some() {
+        return Err(Error::Stop(
+            "an Iceberg table describes itself; `hogshead status` shows its name and place".into(),
+        ));
+    }
     if dialect == Dialect::DuckDb {
         check_duckdb_reads(output).map_err(Error::Stop)?;
     }

@@ -6,10 +6,10 @@ use parquet::basic::{self, ConvertedType, LogicalType, Type as Physical};
 use parquet::schema::types::Type;
 
 use super::types::Sql;
-use crate::output::parquet::mapping;
+use crate::output::parquet::{columns, mapping};
 
 pub fn columns(schema: &Schema) -> Result<Sql, String> {
-    Ok(type_of(&mapping::map(schema).map_err(|error| error.to_string())?.0))
+    Ok(type_of(&mapping::map(&columns::of_schema(schema).0).map_err(|error| error.to_string())?.0))
 }
 
 fn type_of(column: &Type) -> Sql {

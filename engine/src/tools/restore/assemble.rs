@@ -119,7 +119,7 @@ impl<'a, 's> Assembler<'a, 's> {
 
     pub fn finish_message(&mut self) -> Result<()> {
         let Some(OpenMessage { place, packed, encoder, mut value }) = self.open.take() else { return Ok(()) };
-        encoder.map_or(Ok(()), |encoder| encoder.finish(&mut value))?;
+        encoder.map_or(Ok(()), |encoder| encoder.finish(&mut value).map(drop))?;
         self.send(place, &Message { value: Some(&value), ..unpack(&packed).message })
     }
 

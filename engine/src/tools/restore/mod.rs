@@ -200,6 +200,9 @@ fn check_output(pipeline: &Pipeline, name: &str) -> Result<()> {
         Some(output) if output.select.is_some() || output.unnest.is_some() || !output.exclude.is_empty() => Err(
             Error::Stop(format!("output `{name}` has `select`, `exclude` or `unnest`, so it is not the whole record")),
         ),
+        Some(output) if output.iceberg.is_some() => {
+            Err(Error::Stop(format!("output `{name}` is Iceberg, and only an output of Avro files can be restored")))
+        }
         None if name != DEAD_LETTERS => {
             Err(Error::Stop(format!("the pipeline has no output `{name}`; its dead letters are `{DEAD_LETTERS}`")))
         }

@@ -18,6 +18,10 @@ pub enum Rule {
     OnlyRecoverDiscards,
     NeverRewrite,
     NoNumberedVersions,
+    /// Of Iceberg tables: the stamp is looked for in the current snapshot, which another engine's commit hides.
+    StampOutlivesSnapshots,
+    /// Of Iceberg tables: a claim leaves the staged version hint of the owner before it.
+    ClaimAbortsHint,
 }
 
 /// Tidies up after a commit that failed, or seemed to.
@@ -25,7 +29,7 @@ pub async fn discard(stores: &Stores, files: &[FileEntry]) {
     for FileEntry { staged, .. } in files {
         _ = match &staged.receipt {
             Receipt::File { staged_path } => stores.storage.remove(staged_path).await,
-            Receipt::Upload { .. } => stores.storage.abort(staged).await,
+            Receipt::Upload { .. } | Receipt::InTable { .. } => stores.storage.abort(staged).await,
         };
     }
 }

@@ -10,6 +10,7 @@ mod daemon;
 mod reader;
 mod stores;
 mod story;
+mod tables;
 mod weather;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -95,37 +96,50 @@ struct Outcome {
 }
 
 fn simulate(seed: u64, broken: Option<Rule>, is_verbose: bool) -> Outcome {
-    let mut rng = Rng::with_seed(seed);
-    let (is_s3, is_hbase, lanes) = (rng.bool(), rng.u8(..3) == 0, rng.usize(1..=3));
-    let meddlers =
-        [Meddler::Nobody, Meddler::Mover, Meddler::Backup, if is_s3 { Meddler::Lifecycle } else { Meddler::FullDisk }];
-    let calls_in_a_commit = if is_s3 { 20.0 } else { 40.0 };
-    let run = Arc::new(Run {
-        is_s3,
-        is_hbase,
-        pipeline: PIPELINES[usize::from(is_hbase)][lanes - 1].clone(),
-        partitions: rng.usize(lanes..lanes + 2) as i32,
-        meddler: meddlers[rng.usize(..meddlers.len())],
-        rates: Rates::draw(&mut rng, calls_in_a_commit),
-        latency_us: rng.u64(2_000..40_000),
-        broken,
-        is_verbose,
-        clock: Clock::default(),
-        lake: Mutex::default(),
-        state: Mutex::new(State { rng, is_quiet: false, trace: DefaultHasher::new(), counts: BTreeMap::new() }),
-    });
-    run.count([["folders", "folders and HBase"], ["S3", "S3 and HBase"]][usize::from(is_s3)][usize::from(is_hbase)]);
+    let run = Arc::new(Run::draw(seed, broken, is_verbose));
+    run.count([["folders", "folders and HBase"], ["S3", "S3 and HBase"]][usize::from(run.is_s3)][usize::from(run.is_hbase)]);
     run.clock.run(story::tell(run.clone()));
-    let (lake, mut state) = (run.lake.lock(), run.state.lock());
-    lake.hash(&mut state.trace);
-    Outcome { anomaly: lake.reader.first_anomaly.clone(), digest: state.trace.finish(), counts: state.counts.clone() }
+    run.lake.lock().hash(&mut run.state.lock().trace);
+    run.outcome()
 }
 
 impl Run {
-    /// The stores as one process reaches them, with a clock that is up to two hours wrong. With no life, no faults.
-    fn stores(self: &Arc<Self>, life: Option<&Arc<Life>>) -> Stores {
+    fn draw(seed: u64, broken: Option<Rule>, is_verbose: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let (is_s3, is_hbase, lanes) = (rng.bool(), rng.u8(..3) == 0, rng.usize(1..=3));
+        let meddlers =
+            [Meddler::Nobody, Meddler::Mover, Meddler::Backup, if is_s3 { Meddler::Lifecycle } else { Meddler::FullDisk }];
+        let calls_in_a_commit = if is_s3 { 20.0 } else { 40.0 };
+        Self {
+            is_s3,
+            is_hbase,
+            pipeline: PIPELINES[usize::from(is_hbase)][lanes - 1].clone(),
+            partitions: rng.usize(lanes..lanes + 2) as i32,
+            meddler: meddlers[rng.usize(..meddlers.len())],
+            rates: Rates::draw(&mut rng, calls_in_a_commit),
+            latency_us: rng.u64(2_000..40_000),
+            broken,
+            is_verbose,
+            clock: Clock::default(),
+            lake: Mutex::default(),
+            state: Mutex::new(State { rng, is_quiet: false, trace: DefaultHasher::new(), counts: BTreeMap::new() }),
+        }
+    }
+
+    fn outcome(&self) -> Outcome {
+        let (lake, state) = (self.lake.lock(), self.state.lock());
+        Outcome { anomaly: lake.reader.first_anomaly.clone(), digest: state.trace.finish(), counts: state.counts.clone() }
+    }
+
+    /// With no life, no faults.
+    fn gate(self: &Arc<Self>, life: Option<&Arc<Life>>) -> Arc<Gate> {
         let storm = life.map(|life| Storm { run: self.clone(), life: life.clone() });
-        let gate = Arc::new(storm.map(Gate::under).unwrap_or_default());
+        Arc::new(storm.map(Gate::under).unwrap_or_default())
+    }
+
+    /// The stores as one process reaches them, with a clock that is up to two hours wrong.
+    fn stores(self: &Arc<Self>, life: Option<&Arc<Life>>) -> Stores {
+        let gate = self.gate(life);
         // A day ends, and with it a folder of manifests, at about the start.
         let start = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(86_400 * 20_000 - 5);
         let skew_s = if self.one_in(4) { self.below(14_400) as i64 - 7_200 } else { 0 };
@@ -207,22 +221,31 @@ impl Run {
     }
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("HOGSHEAD_SEEDS") else { return 0..1_000 };
+fn seeds(usual: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("HOGSHEAD_SEEDS") else { return 0..usual };
     let number = |text: &str| text.parse().expect("HOGSHEAD_SEEDS is a number, or a range such as 0..100000");
     text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
 }
 
-#[test]
-fn no_seed_shows_an_anomaly() {
-    let (count, mut totals, mut failures) = (seeds().count(), BTreeMap::<_, u64>::new(), Vec::new());
-    for seed in seeds() {
+type Simulation = fn(u64, Option<Rule>, bool) -> Outcome;
+
+/// The `usual` number of seeds must reach each of the `rare` events.
+fn assert_no_anomaly(simulate: Simulation, usual: u64, rare: &[&str]) {
+    let (count, mut totals, mut failures) = (seeds(usual).count(), BTreeMap::<_, u64>::new(), Vec::new());
+    for seed in seeds(usual) {
         let Outcome { anomaly, counts, .. } = simulate(seed, None, count == 1);
         failures.extend(anomaly.map(|(anomaly, detail)| format!("HOGSHEAD_SEEDS={seed}: {anomaly:?}: {detail}")));
         counts.into_iter().for_each(|(event, count)| *totals.entry(event).or_default() += count);
     }
     println!("{count} seeds: {totals:#?}");
-    assert!(failures.is_empty(), "{} seeds failed:\n{}", failures.len(), failures[..failures.len().min(10)].join("\n"));
+    assert!(failures.is_empty(), "{} seeds failed:\n{}", failures.len(), failures[..failures.len().min(30)].join("\n"));
+    for event in rare {
+        assert!((count as u64) < usual || totals.contains_key(event), "no seed had a {event}");
+    }
+}
+
+#[test]
+fn no_seed_shows_an_anomaly() {
     let rare = [
         "crash",
         "late write",
@@ -234,9 +257,7 @@ fn no_seed_shows_an_anomaly() {
         "lane moved forward",
         "full disk",
     ];
-    for event in rare {
-        assert!(count < 1_000 || totals.contains_key(event), "no seed had a {event}");
-    }
+    assert_no_anomaly(simulate, 1_000, &rare);
 }
 
 #[test]
@@ -248,7 +269,7 @@ fn a_seed_replays_exactly() {
     assert_eq!(first.iter().map(|outcome| outcome.digest).collect::<BTreeSet<_>>().len(), first.len());
 }
 
-fn assert_caught(rule: Rule, anomaly: Anomaly) {
+fn assert_caught(simulate: Simulation, rule: Rule, anomaly: Anomaly) {
     let shows = |seed: &u64| simulate(*seed, Some(rule), false).anomaly.is_some_and(|(found, _)| found == anomaly);
     let seed = (0..1_000).find(shows).unwrap_or_else(|| panic!("no seed shows {anomaly:?} without {rule:?}"));
     println!("without {rule:?}, seed {seed} is the first to show {anomaly:?}");
@@ -256,15 +277,15 @@ fn assert_caught(rule: Rule, anomaly: Anomaly) {
 
 #[test]
 fn discarding_outside_recover_loses_records() {
-    assert_caught(Rule::OnlyRecoverDiscards, Anomaly::Lost);
+    assert_caught(simulate, Rule::OnlyRecoverDiscards, Anomaly::Lost);
 }
 
 #[test]
 fn rewriting_a_pending_file_changes_it() {
-    assert_caught(Rule::NeverRewrite, Anomaly::ChangedFile);
+    assert_caught(simulate, Rule::NeverRewrite, Anomaly::ChangedFile);
 }
 
 #[test]
 fn numbered_versions_repeat_records() {
-    assert_caught(Rule::NoNumberedVersions, Anomaly::Duplicate);
+    assert_caught(simulate, Rule::NoNumberedVersions, Anomaly::Duplicate);
 }

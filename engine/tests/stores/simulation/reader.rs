@@ -24,6 +24,8 @@ pub enum Anomaly {
     /// Processes went on taking lanes from each other when nothing was wrong.
     Duel,
     Litter,
+    /// A version hint has gone back.
+    OlderVersion,
 }
 
 #[derive(Default, Hash)]

@@ -14,13 +14,14 @@ use hogshead_engine::store::{Attempt, FileState, OffsetStore, Receipt, Staged, S
 use hogshead_engine::{Error, Result};
 
 use super::Run;
+use super::broken::Rule;
 
 /// What every store holds. Files change only through [`Lake::put`] and [`Lake::take`], which the reader sees.
 #[derive(Default, Hash)]
 pub struct Lake {
     /// `None` for a folder, which S3 does not have.
     pub entries: BTreeMap<String, Option<Bytes>>,
-    /// Incomplete uploads by key, which no two share.
+    /// Incomplete uploads by id. That is the key, but for a version hint, of which there can be several at once.
     pub uploads: BTreeMap<String, Vec<u8>>,
     pub cells: BTreeMap<String, (String, Bytes)>,
     /// While this file is there, no file takes another byte.
@@ -127,6 +128,13 @@ impl FileSystem for Folders {
         Ok(())
     }
 
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut lake = self.0.lake.lock();
+        let content = lake.take(from).ok_or(ErrorKind::NotFound)?;
+        lake.put(to, Some(content));
+        Ok(())
+    }
+
     async fn sync_folder(&self, _folder: &str) -> io::Result<()> {
         Ok(())
     }
@@ -179,7 +187,8 @@ impl Upload for Writer {
 
     /// Asks the store nothing, so an upload that was aborted after its last part is found out only at Publish.
     async fn finish(self: Box<Self>) -> Result<Staged> {
-        Ok(Staged { receipt: Receipt::Upload { id: self.path.clone(), etags: Vec::new() }, path: self.path })
+        let key = self.path.split_once('#').map_or(self.path.as_str(), |(key, _)| key).to_owned();
+        Ok(Staged { receipt: Receipt::Upload { id: self.path, etags: Vec::new() }, path: key })
     }
 }
 
@@ -197,8 +206,9 @@ impl Storage for Bucket {
     }
 
     async fn stage(&self, _attempt: &Attempt, path: &str, _file_size_bytes: u64) -> Result<Box<dyn Upload>> {
-        self.0.lake.lock().uploads.entry(path.to_owned()).or_default();
-        Ok(Box::new(Writer { run: self.0.clone(), path: path.to_owned() }))
+        let id = if is_hint(path) { format!("{path}#{}", self.0.below(u64::MAX)) } else { path.to_owned() };
+        self.0.lake.lock().uploads.entry(id.clone()).or_default();
+        Ok(Box::new(Writer { run: self.0.clone(), path: id }))
     }
 
     async fn prepare(&self, _files: &[Staged]) -> Result<()> {
@@ -231,8 +241,17 @@ impl Storage for Bucket {
         Ok(missing)
     }
 
+    async fn replace(&self, file: &Staged) -> Result<()> {
+        let mut lake = self.0.lake.lock();
+        let content = lake.uploads.remove(upload_id(file)).ok_or(Error::Retry("NoSuchUpload".into()))?;
+        lake.put(&file.path, Some(content.into()));
+        Ok(())
+    }
+
     async fn abort(&self, file: &Staged) -> Result<()> {
-        self.0.lake.lock().uploads.remove(&file.path);
+        if self.0.broken != Some(Rule::ClaimAbortsHint) {
+            self.0.lake.lock().uploads.remove(upload_id(file));
+        }
         Ok(())
     }
 
@@ -264,6 +283,15 @@ impl Storage for Bucket {
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
         Ok(self.0.lake.lock().names(folder))
     }
+}
+
+pub fn is_hint(path: &str) -> bool {
+    path.contains("version-hint.text")
+}
+
+fn upload_id(file: &Staged) -> &str {
+    let Receipt::Upload { id, .. } = &file.receipt else { panic!("{} is no upload", file.path) };
+    id
 }
 
 /// Rows by conditional PUT, whose version is a hash of their content; or in HBase, where it is the write's id.

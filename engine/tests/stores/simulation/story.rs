@@ -129,8 +129,11 @@ impl Story {
 
     fn audit(&self) {
         let (paths, mut lake) = (Paths::new(&self.run.pipeline.name), self.run.lake.lock());
-        let manifest = |path: &String| Some(Manifest::decode(&lake.read(path)?, path).unwrap());
-        let manifests = lake.under(&paths.manifests()).iter().filter_map(manifest).collect();
+        let manifest = |path: &String| Some(Manifest::decode(&lake.read(path)?, path).map_err(|error| error.to_string()));
+        let manifests = match lake.under(&paths.manifests()).iter().filter_map(manifest).collect() {
+            Ok(manifests) => manifests,
+            Err(damage) => return lake.reader.report(Anomaly::TornFile, damage),
+        };
         lake.reader.check_records(self.run.partitions, self.run.end_offset());
         // Those that were written after a backup go with the folder that it replaces.
         if !lake.is_put_back {

@@ -1,4 +1,7 @@
-//! The HTTP client of the schema registry and of HBase's gateway: trust, authentication and deadlines.
+//! The HTTP client of the schema registry, HBase's gateway and Iceberg's catalog: trust, authentication and deadlines.
+
+mod oauth;
+mod sigv4;
 
 use std::error::Error as _;
 use std::path::Path;
@@ -10,17 +13,21 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::{Bytes, BytesMut};
 use hadoop_native::security::gssapi::SpnegoSession;
 use hadoop_native::security::{ClientAuth, KerberosCredentials};
-use hogshead_topology::plan::{HttpAuth, Keytab};
+use hogshead_topology::plan::{HttpAuth, Keytab, OAuth};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Certificate, Method, RequestBuilder, StatusCode, redirect};
+use reqwest::{Certificate, Method, Request, RequestBuilder, StatusCode, redirect};
 use url::Url;
 
+use self::oauth::Tokens;
+use self::sigv4::Signer;
 use crate::error::{Error, Result};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 /// Above an HBase cell of 10 MiB in base64, and any schema.
 const MAX_REPLY_BYTES: usize = 32 << 20;
+/// Iceberg's catalogs may answer an expired token with this, in place of 401.
+const AUTHENTICATION_TIMEOUT: u16 = 419;
 
 #[derive(Clone)]
 pub struct Client {
@@ -28,6 +35,8 @@ pub struct Client {
     auth: HttpAuth,
     /// Holds the tickets that a keytab has earned, so that the KDC is not asked at each request.
     keytab_login: Option<Arc<ClientAuth>>,
+    tokens: Arc<Tokens>,
+    signer: Arc<Signer>,
 }
 
 pub struct Reply {
@@ -51,7 +60,7 @@ impl Client {
             HttpAuth::Kerberos(Some(keytab)) => keytab_login(keytab)?,
             _ => None,
         };
-        Ok(Self { http, auth: auth.clone(), keytab_login })
+        Ok(Self { http, auth: auth.clone(), keytab_login, tokens: Arc::default(), signer: Arc::default() })
     }
 
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
@@ -64,22 +73,31 @@ impl Client {
         let request = match &self.auth {
             HttpAuth::Basic { user, password } => request.basic_auth(user, Some(&password.0)),
             HttpAuth::Bearer(token) => request.bearer_auth(&token.0),
-            HttpAuth::None | HttpAuth::Kerberos(_) => request,
+            HttpAuth::OAuth(login) => return self.send_with_token(login, request).await,
+            HttpAuth::None | HttpAuth::Kerberos(_) | HttpAuth::SigV4(_) => request,
         };
         let mut request = request.build().map_err(causes)?;
-        if let HttpAuth::Kerberos(_) = self.auth {
-            let header = self.negotiate(request.url().host_str().unwrap_or_default().to_owned()).await?;
-            request.headers_mut().insert(AUTHORIZATION, header);
-        }
-        let mut response = self.http.execute(request).await.map_err(causes)?;
-        let mut body = BytesMut::new();
-        while let Some(chunk) = response.chunk().await.map_err(causes)? {
-            if body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(format!("the reply is over {} MiB long", MAX_REPLY_BYTES >> 20));
+        match &self.auth {
+            HttpAuth::Kerberos(_) => {
+                let header = self.negotiate(request.url().host_str().unwrap_or_default().to_owned()).await?;
+                request.headers_mut().insert(AUTHORIZATION, header);
             }
-            body.extend_from_slice(&chunk);
+            HttpAuth::SigV4(login) => self.signer.sign(login, &mut request).await?,
+            _ => {}
         }
-        Ok(Reply { status: response.status(), body: body.freeze() })
+        execute(&self.http, request).await
+    }
+
+    /// A token can be revoked before its time, so a request that is refused is sent once more with a new one.
+    async fn send_with_token(&self, login: &OAuth, request: RequestBuilder) -> Result<Reply, String> {
+        let second = request.try_clone().ok_or("a request's body cannot be sent again")?;
+        let token = self.tokens.get(&self.http, login, None).await?;
+        let reply = execute(&self.http, request.bearer_auth(&token.0).build().map_err(causes)?).await?;
+        if reply.status != StatusCode::UNAUTHORIZED && reply.status.as_u16() != AUTHENTICATION_TIMEOUT {
+            return Ok(reply);
+        }
+        let token = self.tokens.get(&self.http, login, Some(&token)).await?;
+        execute(&self.http, second.bearer_auth(&token.0).build().map_err(causes)?).await
     }
 
     /// A SPNEGO token is good for one request. Making one may block on the KDC.
@@ -100,6 +118,18 @@ impl Client {
         };
         Err(format!("no Kerberos ticket for {service}; give a valid keytab or run kinit ({cause})"))
     }
+}
+
+async fn execute(http: &reqwest::Client, request: Request) -> Result<Reply, String> {
+    let mut response = http.execute(request).await.map_err(causes)?;
+    let mut body = BytesMut::new();
+    while let Some(chunk) = response.chunk().await.map_err(causes)? {
+        if body.len() + chunk.len() > MAX_REPLY_BYTES {
+            return Err(format!("the reply is over {} MiB long", MAX_REPLY_BYTES >> 20));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Reply { status: response.status(), body: body.freeze() })
 }
 
 impl Reply {
