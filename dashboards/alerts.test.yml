@@ -27,7 +27,7 @@ tests:
       - { series: 'hogshead_lane_running{pipeline="dead",lane="0"}', values: 1x9 stale }
       - { series: 'hogshead_lane_running{pipeline="back",lane="0"}', values: 1x9 stale _x2 1x20 }
     promql_expr_test:
-      - expr: &names 'count by (alertname, pipeline, instance, table) (ALERTS{alertstate="firing"})'
+      - expr: &names 'count by (alertname, pipeline, instance, table, output) (ALERTS{alertstate="firing"})'
         eval_time: 16m
         exp_samples: [{ labels: '{alertname="HogsheadPipelineIsGone",pipeline="dead"}', value: 1 }]
 
@@ -114,3 +114,20 @@ tests:
       - expr: *names
         eval_time: 40m
         exp_samples: [{ labels: '{alertname="HogsheadTableSnapshotsFail",table="often"}', value: 1 }]
+
+  - name: Iceberg tables fall behind, fail their upkeep and change a type, and a short outage is not enough
+    interval: 1m
+    input_series:
+      - { series: 'hogshead_iceberg_waiting_seconds{output="behind"}', values: 0+60x40 }
+      - { series: 'hogshead_iceberg_waiting_seconds{output="blip"}', values: 0x30 0+60x10 }
+      - { series: 'hogshead_iceberg_upkeep_failures_total{output="often"}', values: 0x9 2x9 5x30 }
+      - { series: 'hogshead_iceberg_upkeep_failures_total{output="once"}', values: 0x9 1x40 }
+      - { series: 'hogshead_iceberg_sibling_columns{output="changed"}', values: 0x20 1x20 }
+      - { series: 'hogshead_iceberg_sibling_columns{output="steady"}', values: 0x40 }
+    promql_expr_test:
+      - expr: *names
+        eval_time: 40m
+        exp_samples:
+          - { labels: '{alertname="HogsheadIcebergIsBehind",output="behind"}', value: 1 }
+          - { labels: '{alertname="HogsheadIcebergUpkeepFails",output="often"}', value: 1 }
+          - { labels: '{alertname="HogsheadIcebergTypeChanged",output="changed"}', value: 1 }

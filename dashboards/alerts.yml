@@ -102,3 +102,25 @@ groups:
         annotations:
           summary: "Snapshots of the table {{ $labels.table }} are not being saved"
           runbook: docs/runbook.md#hogsheadtablesnapshotsfail
+
+      - alert: HogsheadIcebergIsBehind
+        expr: max by (job, pipeline, output) (hogshead_iceberg_waiting_seconds) > 1800
+        labels: { severity: critical }
+        annotations:
+          summary: "Files of {{ $labels.pipeline }} are not getting into the Iceberg tables of {{ $labels.output }}"
+          runbook: docs/runbook.md#hogsheadicebergisbehind
+
+      - alert: HogsheadIcebergUpkeepFails
+        # An idle table has one round an hour.
+        expr: sum by (job, pipeline, output) (increase(hogshead_iceberg_upkeep_failures_total[6h])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: "Upkeep of the Iceberg tables of {{ $labels.pipeline }}/{{ $labels.output }} keeps failing"
+          runbook: docs/runbook.md#hogsheadicebergupkeepfails
+
+      - alert: HogsheadIcebergTypeChanged
+        expr: max by (job, pipeline, output) (hogshead_iceberg_sibling_columns) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A field of {{ $labels.pipeline }}/{{ $labels.output }} has changed its type, and goes to a sibling column"
+          runbook: docs/runbook.md#hogsheadicebergtypechanged

@@ -238,6 +238,35 @@ STORES: Panels = [
     ),
 ]
 
+OUTPUT = "pipeline, output"
+
+ICEBERG: Panels = [
+    graph(
+        "Wait for the tables",
+        "How long a decided batch has been kept out. Queries lack its records.",
+        "s",
+        {"{{pipeline}}/{{output}}": f"max by ({OUTPUT}) ({of_pipeline('iceberg_waiting_seconds')})"},
+    ),
+    graph(
+        "Commits to tables",
+        "In the last 15 minutes. A conflict with another engine is built again.",
+        "short",
+        {
+            f"{{{{pipeline}}}}/{{{{output}}}} {name}": increase(of_pipeline(f"iceberg_{name}_total"), OUTPUT, COMMITS)
+            for name in ("commits", "conflicts")
+        },
+    ),
+    graph(
+        "Upkeep",
+        "In the last hour.",
+        "short",
+        {
+            f"{{{{pipeline}}}}/{{{{output}}}} {name}": increase(of_pipeline(f"iceberg_{name}_total"), OUTPUT, "1h")
+            for name in ("compacted_files", "expired_snapshots", "upkeep_failures")
+        },
+    ),
+]
+
 PROCESSES: Panels = [
     graph(
         "Memory",
@@ -280,6 +309,7 @@ def build() -> dashboard.Dashboard:
         "Which stage is the bottleneck?": BOTTLENECK,
         "Joins and tables": JOINS,
         "Files, commits and stores": STORES,
+        "Iceberg tables": ICEBERG,
         "Processes": PROCESSES,
     }
     ids = itertools.count(1)

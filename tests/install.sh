@@ -64,5 +64,5 @@ unpack_prometheus() {
 # javac's warnings are errors there, so this lints them too.
 build_peers() {
   local peer
-  for peer in workers flink spark; do tests/bench/java/build.sh "$peer" >/dev/null || return; done
+  for peer in workers flink spark iceberg connect flink-iceberg; do tests/bench/java/build.sh "$peer" >/dev/null || return; done
 }

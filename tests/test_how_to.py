@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,7 @@ from harness.daemon import BINARY, environment
 from harness.kafka import Kafka
 from harness.servers import Server
 
-PAGES = ["json-events.md", "protobuf.md", "personal-data.md"]
+PAGES = ["json-events.md", "protobuf.md", "personal-data.md", "iceberg.md"]
 
 # DuckDB's and Protobuf's Python packages stand in for their programs.
 TOOLS = {
@@ -41,15 +42,16 @@ def own_kafka(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_a_page_works_as_written(page, own_kafka, tmp_path):
+def test_a_page_works_as_written(page, own_kafka, catalog, tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
     (tools / "hogshead").symlink_to(BINARY)
     for name, source in TOOLS.items():
         (tools / name).write_text(f"#!{sys.executable}\n{source}")
         (tools / name).chmod(0o755)
-    env = environment({"PATH": f"{tools}:{os.environ['PATH']}"})
+    env = environment({"PATH": f"{tools}:{Path(sys.executable).parent}:{os.environ['PATH']}"})
     text = (ROOT / "docs" / page).read_text().replace("localhost:9092", own_kafka.brokers)
+    text = text.replace("http://localhost:8181", catalog.url)
     output, answers = None, 0
     for kind, title, body in re.findall(r"^```(\w*)(?: title=(\S+))?\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if title:

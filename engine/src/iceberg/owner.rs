@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 
 use super::draft::Draft;
 use super::note::{Listing, NoteFile, Notes};
@@ -116,7 +117,7 @@ impl Owner {
         }
         self.hold.write(self.hold.row().finished(stamped.into_iter())).await?;
         let row = self.hold.row().clone();
-        self.hold.beating(async { Ok(listing.remove_taken(&cell, &row).await) }).await?;
+        self.hold.beating(listing.remove_taken(&cell, &row).map(Ok)).await?;
         Ok(Some(landed))
     }
 

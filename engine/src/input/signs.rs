@@ -50,9 +50,7 @@ pub fn json_sign(bytes: &[u8]) -> Option<Sign> {
     let mut lexer = Lexer::new(text);
     let first = lexer.peek();
     lexer.skip(0).ok()?;
-    while !lexer.is_at_end() {
-        lexer.skip(0).ok()?;
-    }
+    lexer.skip_to_end().ok()?;
     let inside = unquote(bytes);
     if first == b'"' && inside.trim_ascii_start().first().is_some_and(|it| b"{[".contains(it)) {
         return Some(if json_sign(&inside).is_some() { Sign::Quoted } else { Sign::Json });

@@ -76,7 +76,7 @@ struct State {
     calls: Vec<&'static str>,
 }
 
-pub pub trait Injected {
+pub trait Injected {
     fn injected() -> Self;
 }
 

@@ -25,7 +25,6 @@ pub struct InboxClaimant {
     watch: Watch,
 }
 
-#[expect(clippy::large_enum_variant, reason = "one is made for each attempt, and taken apart at once")]
 pub enum InboxClaim {
     Won(InboxHold),
     StandBy(InboxRow),
@@ -84,7 +83,7 @@ impl InboxHold {
         Attempt {
             pipeline: self.cell.pipeline.name.clone(),
             pipeline_id: self.cell.identity.id.clone(),
-            lane: NOT_A_LANE | crc32fast::hash(self.cell.output.as_bytes()) % NOT_A_LANE,
+            lane: NOT_A_LANE + crc32fast::hash(self.cell.output.as_bytes()) % NOT_A_LANE,
             epoch: self.row.epoch,
         }
     }

@@ -11,6 +11,14 @@ pub(super) fn too_deep() -> Fault {
 }
 
 impl<'a> Lexer<'a> {
+    /// Passes over all the values that are left.
+    pub fn skip_to_end(&mut self) -> Result<()> {
+        while !self.is_at_end() {
+            self.skip(0)?;
+        }
+        Ok(())
+    }
+
     /// Passes over a value at this depth. Only its structure must be sound: its strings may hold anything.
     pub fn skip(&mut self, depth: usize) -> Result<()> {
         self.walk(depth, &mut None).map(drop)

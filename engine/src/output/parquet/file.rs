@@ -19,7 +19,7 @@ use crate::output::{SPARK_CALENDAR_NOTE, Sink};
 const MAGIC: &[u8] = b"PAR1";
 const CREATED_BY: &str = concat!("hogshead version ", env!("CARGO_PKG_VERSION"));
 
-const ROW_GROUP_BYTES: usize = 32 << 20;
+pub const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// What the footer holds in memory for one column chunk, with its bounds and page counts.

@@ -9,6 +9,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use serde_json::json;
 
+use super::file::ROW_GROUP_BYTES;
 use super::*;
 use crate::avro::binary::{write_bytes, write_long};
 use crate::avro::random;

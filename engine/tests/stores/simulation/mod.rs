@@ -97,7 +97,9 @@ struct Outcome {
 
 fn simulate(seed: u64, broken: Option<Rule>, is_verbose: bool) -> Outcome {
     let run = Arc::new(Run::draw(seed, broken, is_verbose));
-    run.count([["folders", "folders and HBase"], ["S3", "S3 and HBase"]][usize::from(run.is_s3)][usize::from(run.is_hbase)]);
+    run.count(
+        [["folders", "folders and HBase"], ["S3", "S3 and HBase"]][usize::from(run.is_s3)][usize::from(run.is_hbase)],
+    );
     run.clock.run(story::tell(run.clone()));
     run.lake.lock().hash(&mut run.state.lock().trace);
     run.outcome()
@@ -107,8 +109,12 @@ impl Run {
     fn draw(seed: u64, broken: Option<Rule>, is_verbose: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (is_s3, is_hbase, lanes) = (rng.bool(), rng.u8(..3) == 0, rng.usize(1..=3));
-        let meddlers =
-            [Meddler::Nobody, Meddler::Mover, Meddler::Backup, if is_s3 { Meddler::Lifecycle } else { Meddler::FullDisk }];
+        let meddlers = [
+            Meddler::Nobody,
+            Meddler::Mover,
+            Meddler::Backup,
+            if is_s3 { Meddler::Lifecycle } else { Meddler::FullDisk },
+        ];
         let calls_in_a_commit = if is_s3 { 20.0 } else { 40.0 };
         Self {
             is_s3,
@@ -128,7 +134,11 @@ impl Run {
 
     fn outcome(&self) -> Outcome {
         let (lake, state) = (self.lake.lock(), self.state.lock());
-        Outcome { anomaly: lake.reader.first_anomaly.clone(), digest: state.trace.finish(), counts: state.counts.clone() }
+        Outcome {
+            anomaly: lake.reader.first_anomaly.clone(),
+            digest: state.trace.finish(),
+            counts: state.counts.clone(),
+        }
     }
 
     /// With no life, no faults.

@@ -129,7 +129,8 @@ impl Story {
 
     fn audit(&self) {
         let (paths, mut lake) = (Paths::new(&self.run.pipeline.name), self.run.lake.lock());
-        let manifest = |path: &String| Some(Manifest::decode(&lake.read(path)?, path).map_err(|error| error.to_string()));
+        let manifest =
+            |path: &String| Some(Manifest::decode(&lake.read(path)?, path).map_err(|error| error.to_string()));
         let manifests = match lake.under(&paths.manifests()).iter().filter_map(manifest).collect() {
             Ok(manifests) => manifests,
             Err(damage) => return lake.reader.report(Anomaly::TornFile, damage),

@@ -75,9 +75,5 @@ impl OpenReader {
 
 #[cold]
 fn check_syntax(text: &str) -> Result<(), BadMessage> {
-    let mut lexer = Lexer::new(text);
-    while !lexer.is_at_end() {
-        lexer.skip(0)?;
-    }
-    Ok(())
+    Ok(Lexer::new(text).skip_to_end()?)
 }

@@ -62,9 +62,7 @@ impl Catalog for Register {
     async fn commit(&self, table: &Table, change: &Change) -> Result<Answer> {
         let mut tables = self.tables.lock();
         let metadata = tables.get_mut(&table.name).unwrap();
-        let is_old = |update: &Update| {
-            matches!(update, Update::AddSnapshot { snapshot } if snapshot.sequence_number <= metadata.last_sequence_number)
-        };
+        let is_old = |update: &Update| matches!(update, Update::AddSnapshot { snapshot } if snapshot.sequence_number <= metadata.last_sequence_number);
         if change.updates.iter().any(is_old) || !change.requirements.iter().all(|it| metadata.meets(it)) {
             self.run.count("conflict");
             return Ok(Answer::Conflict);
@@ -94,7 +92,8 @@ impl Catalog for Gated<Register> {
     }
 
     async fn commit(&self, table: &Table, change: &Change) -> Result<Answer> {
-        self.write("commit_table", (table.clone(), change.clone()), |it, (table, change)| it.commit(table, change)).await
+        self.write("commit_table", (table.clone(), change.clone()), |it, (table, change)| it.commit(table, change))
+            .await
     }
 }
 

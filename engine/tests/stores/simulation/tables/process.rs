@@ -64,7 +64,12 @@ impl Process {
             Some(register) => Arc::new(Gated { gate: run.gate(life.as_ref()), inner: register.clone() }),
             None => {
                 let folder = format!("{}/{OUTPUT}", warehouse.address());
-                Arc::new(FolderCatalog { storage: warehouse.clone(), ambient: stores.ambient.clone(), folder, has_many: true })
+                Arc::new(FolderCatalog {
+                    storage: warehouse.clone(),
+                    ambient: stores.ambient.clone(),
+                    folder,
+                    has_many: true,
+                })
             }
         };
         let catalog = Arc::new(WithDefaults(world.clone(), catalog));
@@ -72,7 +77,9 @@ impl Process {
         let caches = Caches::new(usize::MAX);
         let targets = [&["partition", "offset", "day"][..], &["partition", "offset", "day", "later"]].map(|names| {
             let fields: Vec<_> = names.iter().map(|name| serde_json::json!({"name": name, "type": "long"})).collect();
-            let schema = Schema::parse(&serde_json::json!({"type": "record", "name": "R", "fields": fields}).to_string()).unwrap();
+            let schema =
+                Schema::parse(&serde_json::json!({"type": "record", "name": "R", "fields": fields}).to_string())
+                    .unwrap();
             Target::of_output(Target::id_of(OUTPUT, &schema), "p", lake.output(), Arc::new(schema), &caches).unwrap()
         });
         Self { life: life.unwrap_or_default(), stores, tables: Tables::new(lake.clone(), caches), targets, lake, run }
@@ -110,7 +117,8 @@ impl Process {
             }
         };
         let own = async {
-            let (mut claimant, mut upkeep) = (InboxClaimant::new(checkpoints.inbox(OUTPUT), name.clone()), Upkeep::default());
+            let (mut claimant, mut upkeep) =
+                (InboxClaimant::new(checkpoints.inbox(OUTPUT), name.clone()), Upkeep::default());
             loop {
                 let Err(error) = self.own(&mut claimant, &checkpoints, &mut upkeep).await;
                 self.recover_from(error).await;
@@ -148,7 +156,9 @@ impl Process {
             }
             for offset in from..to {
                 let (base, mut datum) = (&self.targets[usize::from(offset >= EVOLVES_AT)], Vec::new());
-                let values = [partition.into(), offset, day_of(offset)].into_iter().chain((offset >= EVOLVES_AT).then_some(-offset));
+                let values = [partition.into(), offset, day_of(offset)]
+                    .into_iter()
+                    .chain((offset >= EVOLVES_AT).then_some(-offset));
                 values.for_each(|value| write_long(&mut datum, value));
                 let binding = loop {
                     match self.tables.find(table_of(offset), base) {
@@ -159,7 +169,8 @@ impl Process {
                 let mut key = Vec::new();
                 binding.push_partition(&datum, &mut Scratch::default(), &mut key).unwrap();
                 let file = files.entry((binding.target.id.clone(), key.clone()));
-                let (_, datums, count) = file.or_insert_with(|| (Landing { binding, partition: key.into() }, Vec::new(), 0));
+                let (_, datums, count) =
+                    file.or_insert_with(|| (Landing { binding, partition: key.into() }, Vec::new(), 0));
                 datums.extend(datum);
                 *count += 1;
             }
@@ -184,7 +195,12 @@ impl Process {
         ledger.commit(commit).await
     }
 
-    async fn own(&self, claimant: &mut InboxClaimant, checkpoints: &Checkpoints, upkeep: &mut Upkeep) -> Result<std::convert::Infallible> {
+    async fn own(
+        &self,
+        claimant: &mut InboxClaimant,
+        checkpoints: &Checkpoints,
+        upkeep: &mut Upkeep,
+    ) -> Result<std::convert::Infallible> {
         let InboxClaim::Won(hold) = claimant.claim().await? else { return Err(Error::Fenced) };
         let mut owner = Owner::new(self.lake.clone(), hold, checkpoints.clone());
         loop {
@@ -193,7 +209,8 @@ impl Process {
                 self.look_after(&mut owner, upkeep).await?;
                 owner.hold.beating(self.run.clock.sleep(Duration::from_millis(150)).map(Ok)).await
             };
-            turn.await.inspect_err(|error| _ = matches!(error, Error::Fenced).then(|| self.run.count("fenced owner")))?;
+            turn.await
+                .inspect_err(|error| _ = matches!(error, Error::Fenced).then(|| self.run.count("fenced owner")))?;
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use parquet::file::reader::SerializedFileReader;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use serde_json::Value;
 
@@ -62,7 +62,9 @@ impl Reader {
                 None => hinted(world, table),
             };
             let checked = match (number, self.last_read.get(table).copied()) {
-                (now, before) if now < before => Err((Anomaly::OlderVersion, format!("{now:?} of {table} after {before:?}"))),
+                (now, before) if now < before => {
+                    Err((Anomaly::OlderVersion, format!("{now:?} of {table} after {before:?}")))
+                }
                 (now, before) if now == before => Ok(()),
                 _ => self.read_table(world, table),
             };
@@ -76,7 +78,9 @@ impl Reader {
         let Some((number, metadata)) = metadata(world, table)? else { return Ok(()) };
         self.last_read.insert(table, number);
         let mut snapshots = metadata["snapshots"].as_array().unwrap().iter();
-        let Some(current) = snapshots.find(|it| it["snapshot-id"] == metadata["current-snapshot-id"]) else { return Ok(()) };
+        let Some(current) = snapshots.find(|it| it["snapshot-id"] == metadata["current-snapshot-id"]) else {
+            return Ok(());
+        };
         let (lake, mut records) = (world.run.lake.lock(), BTreeSet::new());
         for file in self.files_of(&lake, current)?.iter().filter(|path| path.ends_with(".parquet")) {
             for record in self.rows(&lake, file).iter() {
@@ -120,15 +124,18 @@ impl Reader {
     pub fn rows(&mut self, lake: &Lake, path: &str) -> Arc<[Record]> {
         let read = || {
             let record = |row: parquet::record::Row| {
-                let value = |name: &str| row.get_column_iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
-                let (Some(Field::Long(partition)), Some(Field::Long(offset))) = (value("partition"), value("offset")) else {
+                let value =
+                    |name: &str| row.get_column_iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
+                let (Some(Field::Long(partition)), Some(Field::Long(offset))) = (value("partition"), value("offset"))
+                else {
                     panic!("{row} in {path}")
                 };
                 let later = value("later").filter(|later| *later != Field::Null);
                 assert_eq!(later, (offset >= EVOLVES_AT).then_some(Field::Long(-offset)), "{row} in {path}");
                 (partition, offset)
             };
-            SerializedFileReader::new(lake.read(path).unwrap()).unwrap().into_iter().map(Result::unwrap).map(record).collect()
+            let file = SerializedFileReader::new(lake.read(path).unwrap()).unwrap();
+            file.get_row_iter(None).unwrap().map(Result::unwrap).map(record).collect()
         };
         self.rows.entry(path.to_owned()).or_insert_with(read).clone()
     }

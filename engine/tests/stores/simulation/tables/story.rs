@@ -28,7 +28,8 @@ pub async fn tell(world: Arc<World>) {
         clock.spawn(be_another_engine(world.clone()));
     }
     let (mut processes, rivals) = (vec![Process::start(&world)], 1 + run.below(3) as usize);
-    let running = |processes: &[Arc<Process>]| processes.iter().filter(|it| it.life.health() == Health::Running).count();
+    let running =
+        |processes: &[Arc<Process>]| processes.iter().filter(|it| it.life.health() == Health::Running).count();
     while first_missing(&world).is_some() || clock.uptime() < STORM {
         run.state.lock().is_quiet = clock.uptime() >= STORM;
         if running(&processes) == 0 || (running(&processes) < rivals && !run.is_quiet() && run.one_in(6)) {
@@ -61,7 +62,8 @@ pub async fn tell(world: Arc<World>) {
 
 fn first_missing(world: &World) -> Option<(i64, i64)> {
     let (reader, end) = (world.reader.lock(), world.run.end_offset() * 2);
-    let mut all = (0..world.run.partitions.into()).flat_map(|partition| (0..end).map(move |offset| (partition, offset)));
+    let mut all =
+        (0..world.run.partitions.into()).flat_map(|partition| (0..end).map(move |offset| (partition, offset)));
     let has = |record: &(i64, i64)| reader.records.get(table_of(record.1)).is_some_and(|it| it.contains(record));
     all.find(|record| !has(record) && !reader.deleted.contains(record))
 }
@@ -87,7 +89,8 @@ async fn meddle(world: &World, engine: &Process, name: &str) -> Result<()> {
     let Some(table) = lake.load(name).await? else { return Ok(()) };
     let metadata = &table.metadata;
     let change = if run.one_in(3) {
-        let snapshot_ids = metadata.snapshots.iter().map(|it| it.snapshot_id).filter(|id| Some(*id) != metadata.main_id()).collect();
+        let snapshot_ids =
+            metadata.snapshots.iter().map(|it| it.snapshot_id).filter(|id| Some(*id) != metadata.main_id()).collect();
         let main = Requirement::Reference { r#ref: MAIN.into(), snapshot_id: metadata.main_id() };
         metadata.change([main], vec![Update::RemoveSnapshots { snapshot_ids }])
     } else {
