@@ -31,7 +31,8 @@ class IcebergOutput:
         if catalog:
             job.topology["catalog"] = {"url": catalog.url}
             job.output["table"] = self.name
-        job.pipeline.setdefault("schema", job.schema_file(EVENT))
+        if "schema" not in job.pipeline:
+            job.read_datums(EVENT)
         job.pipeline.setdefault("event_time", "ts")
 
     def table(self, name: str | None = None) -> InCatalog | InFolder:
