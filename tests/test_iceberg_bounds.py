@@ -1,5 +1,6 @@
 """A wrong bound or partition hides rows in silence, so filtered reads are compared with a filter in Python."""
 
+import itertools
 import math
 import operator
 import random
@@ -15,6 +16,7 @@ from pyiceberg.conversions import from_bytes
 from harness.avro import logical, record_schema
 from harness.base import SEED, Record, sized
 from harness.iceberg_python import open_table
+from harness.iceberg_readers import READERS
 from harness.iceberg_setup import (
     FILES_TO_COMPACT,
     bare_output,
@@ -99,7 +101,9 @@ SCHEMA = record_schema(
 )
 WIDTHS = {"small": 16, "big": 16, "cents": 10, "long_cents": 10, "huge": 10, "text": 17, "blob": 2, "inner.n": 7}
 SPECS = {
-    "identity": [name for name in COLUMNS if name != "key"],
+    "identity": [name for name in FLAT if name not in ("key", *FLOATS)],
+    "floats": FLOATS,
+    "nested": ["inner.n"],
     "uuid": ["key"],
     "bucket": [f"bucket(1000, {name})" for name in COLUMNS if name not in ("flag", *FLOATS)],
     "truncate": [f"truncate({width}, {name})" for name, width in WIDTHS.items()],
@@ -194,6 +198,9 @@ def landed(kafka, catalog, tmp_path_factory):
 
 
 TABLES = [*SPECS, "landed", "compacted"]
+# Whoever wrote the table, Trino refuses an identity partition of a nested field, and reads one of infinity as 0.0.
+UNREADABLE = {("trino_iceberg", "nested"), ("trino_iceberg", "floats")}
+READERS_AND_TABLES = [it for it in itertools.product(READERS, TABLES) if it not in UNREADABLE]
 
 
 def rows_in(file, landed):
@@ -205,6 +212,8 @@ def random_condition(source, landed, name):
     """Most have a value that some row has, since a wrong bound shows at a file's extremes."""
     values = [row[name] for row in landed.rows if row[name] is not None and not is_nan(row[name])]
     value = source.choice(values) if values and source.random() < 0.8 else COLUMNS[name][1](source)
+    if name == "single" and math.isinf(value):
+        value = math.copysign(float32(3.4028234e38), value)  # A literal is a double, and Java finds no float for this.
     # Readers do not agree on the order of UUIDs.
     operators = ["="] * 4 if name in ("flag", "key") else [*COMPARISONS, "=", "=", "="]
     special = ["is nan"] * 2 if name in FLOATS else ["starts with"] * 3 if name == "text" else []
@@ -235,7 +244,7 @@ def meets(row, condition) -> bool | None:
             return COMPARISONS[chosen](value, wanted)
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(("iceberg_reader", "name"), READERS_AND_TABLES, indirect=["iceberg_reader"])
 def test_a_full_read_has_every_value(landed, iceberg_reader, name):
     rows = iceberg_reader.read(landed[name].table)
     for row in rows:
@@ -245,11 +254,13 @@ def test_a_full_read_has_every_value(landed, iceberg_reader, name):
         assert comparable(found) == comparable(sent), column
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(("iceberg_reader", "name"), READERS_AND_TABLES, indirect=["iceberg_reader"])
 def test_a_filtered_read_is_the_full_read_filtered(landed, iceberg_reader, name):
     source, table = random.Random(f"{SEED} {name} {iceberg_reader.name}"), landed[name]
     # pyiceberg cannot compare UUIDs, as test_iceberg_readers.py shows.
     columns = [it for it in table.columns if (iceberg_reader.name, it) != ("pyiceberg", "key")]
+    if (iceberg_reader.name, name) == ("duckdb", "truncate"):
+        columns.remove("cents")  # It cannot truncate a decimal of up to 9 digits, in pyiceberg's tables either.
     wrong = []
     for column in columns * sized(1, 2):
         condition = random_condition(source, table, column)

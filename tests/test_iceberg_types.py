@@ -320,7 +320,7 @@ def test_what_a_column_cannot_hold_is_a_dead_letter(output):
 
 def test_a_joins_columns(payments, iceberg_reader):
     output = IcebergOutput(payments, None)
-    payments.output["partition"] = ["day(ts)", "account.region"]
+    payments.output["partition"] = ["day(ts)", "truncate(2, account.region)"]
     payments.put_accounts(range(15))
     sent = payments.pay(60) + payments.pay(1, account_id=None)
     payments.run()
