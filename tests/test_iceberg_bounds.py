@@ -135,8 +135,11 @@ def is_nan(value):
     return isinstance(value, float) and math.isnan(value)
 
 
-def is_long(value):
-    return isinstance(value, str | bytes) and len(value) > 16
+def can_be_rounded_up(value):
+    """A long value is cut. If what is left is the greatest there is, a file may go without bounds."""
+    if isinstance(value, str):
+        return not value.startswith("\U0010ffff" * 16)
+    return not (isinstance(value, bytes) and value.startswith(b"\xff" * 16))
 
 
 def random_rows(source, count, parts):
@@ -288,9 +291,9 @@ def test_each_files_counts_and_bounds_hold_for_its_rows(landed, name):
             assert file.nan_value_counts.get(id_, nans) == nans, column
             ordered = [value for value in values if value is not None and not is_nan(value)]
             if ordered and not nans and column != "key":
-                assert from_bytes(field.field_type, file.lower_bounds[id_]) <= min(ordered), column
-                # A long value is cut, and what is left cannot always be rounded up.
-                if id_ in file.upper_bounds or not any(map(is_long, ordered)):
+                if id_ in file.lower_bounds or can_be_rounded_up(max(ordered)):
+                    assert from_bytes(field.field_type, file.lower_bounds[id_]) <= min(ordered), column
+                if id_ in file.upper_bounds or can_be_rounded_up(max(ordered)):
                     assert from_bytes(field.field_type, file.upper_bounds[id_]) >= max(ordered), column
             else:
                 assert id_ not in file.lower_bounds.keys() | file.upper_bounds.keys(), column
