@@ -263,7 +263,8 @@ def test_a_filtered_read_is_the_full_read_filtered(landed, iceberg_reader, name)
     # pyiceberg cannot compare UUIDs, as test_iceberg_readers.py shows.
     columns = [it for it in table.columns if (iceberg_reader.name, it) != ("pyiceberg", "key")]
     if (iceberg_reader.name, name) == ("duckdb", "truncate"):
-        columns.remove("cents")  # It cannot truncate a decimal of up to 9 digits, in pyiceberg's tables either.
+        # In pyiceberg's tables too, it fails to truncate a decimal of 9 digits, and loses rows by one of 38.
+        columns = [it for it in columns if it not in ("cents", "huge")]
     wrong = []
     for column in columns * sized(1, 2):
         condition = random_condition(source, table, column)
