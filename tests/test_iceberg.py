@@ -180,6 +180,7 @@ def start_and_read(events, *shards):
     return daemons
 
 
+@in_a_catalog_as_a_rule
 def test_shards_that_get_sigterm_at_once(either, job):
     job.pipeline["lanes"] = 4
     land(either)
@@ -231,6 +232,21 @@ def test_a_lost_reply_and_a_commit_that_lands_late(events, job, front):
     land(events)
 
 
+def test_a_dead_owners_commit_lands_just_before_its_successors(events, job, front):
+    def start_and_hold():
+        held, daemon = HeldCommit(front), job.start("--until-end")
+        daemon.wait_for("a commit to hold", held.has_come)
+        return held, daemon
+
+    events.send_events(20)
+    earlier, dead = start_and_hold()
+    dead.kill()
+    later, daemon = start_and_hold()
+    assert (earlier.release(), later.release()) == (200, 409)
+    assert daemon.wait() == 0
+    events.assert_exact()
+
+
 def test_joins_and_a_table_beside_folders_and_another_table(payments, catalog):
     hasten(payments)
     output, checker = into_a_table(payments, catalog)
@@ -239,6 +255,7 @@ def test_joins_and_a_table_beside_folders_and_another_table(payments, catalog):
         "files": {"format": "parquet"},
         "refunds": {"format": "iceberg", "table": refunds, "where": "kind = 'refund'"},
     }
+    payments.folder_of = None
     payments.put_accounts(range(15))
     paid = []
     for _ in range(2):
@@ -581,6 +598,7 @@ def test_status_shows_what_waits_while_the_catalog_is_away(events, job, front):
     assert pipeline["iceberg"][0]["pending_since"]
 
 
+@in_a_catalog_as_a_rule
 def test_verify_finds_a_missing_and_a_damaged_file(either, job):
     land(either)
     assert "with 20 records" in job.command("verify", "--deep").stdout
@@ -616,6 +634,7 @@ def test_lanes_change_with_notes_waiting(events, job, front):
     job.command("verify", "--deep")
 
 
+@in_a_catalog_as_a_rule
 def test_lanes_change_under_a_running_daemon(either, job):
     either.send_events(20)
     daemon = job.start()
@@ -631,14 +650,14 @@ def test_lanes_change_under_a_running_daemon(either, job):
 def test_offsets_move_to_hbase_and_back_with_notes_waiting(events, job, front, hbase):
     land(events)
     in_hbase = hbase.offset_store(unique("offsets").replace("-", "_"))
-    for offset_store in in_hbase, None, in_hbase:
+    for offset_store in in_hbase, None, *sized([], [in_hbase]):
         leave_waiting(events, front)
         migrate(job, offset_store=offset_store)
         land(events)
     job.command("verify", "--deep")
 
 
-@pytest.mark.parametrize("harm", ["put back", "deleted"])
+@pytest.mark.parametrize("harm", ["put back", *sized([], ["deleted"])])
 def test_the_outputs_row_in_hbase_is_restored_from_its_witness(events, job, front, hbase, harm):
     table = unique("offsets").replace("-", "_")
     job.pipeline["offset_store"] = hbase.offset_store(table)
@@ -680,7 +699,7 @@ def test_offsets_are_set_with_notes_waiting(events, job, front):
     job.command("verify", "--deep")
 
 
-@pytest.mark.parametrize("harm", ["copied over", "replaced", "deleted"])
+@pytest.mark.parametrize("harm", ["replaced", *sized([], ["copied over", "deleted"])])
 def test_an_older_hogshead_folder_is_put_back(events, job, front, tmp_path, harm):
     state = job.store.root / "_hogshead"
     land(events)

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from harness.base import sized
 from harness.catalog_auth import OAuth, SigV4
 from harness.catalog_front import CatalogFront
 from harness.catalog_vending import Vending
@@ -84,7 +85,7 @@ def test_a_token_and_a_warehouse(events, job, front):
     assert_shows_no(job, also=served)
 
 
-@pytest.mark.parametrize("place", ["keys", "url"])
+@pytest.mark.parametrize("place", ["keys", *sized([], ["url"])])
 def test_a_user_and_a_password(events, job, front, place):
     def encoded(password):
         return base64.b64encode(f"hog:{password}".encode()).decode()

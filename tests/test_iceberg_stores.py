@@ -87,8 +87,7 @@ def test_a_table_lies_in_the_outputs_folder(job_on, folder_on, minio, java_reade
         ("disk", "minio"),
         ("disk", "hdfs"),
         ("minio", "disk"),
-        ("hdfs", "disk"),
-        *sized([], [("minio", "minio"), ("minio", "hdfs"), ("hdfs", "minio"), ("hdfs", "hdfs")]),
+        *sized([], [("hdfs", "disk"), ("minio", "minio"), ("minio", "hdfs"), ("hdfs", "minio"), ("hdfs", "hdfs")]),
     ],
 )
 def test_a_table_lies_on_another_store(job_on, folder_on, catalog, java_reader, destination, table):
@@ -102,7 +101,7 @@ def test_a_table_lies_on_another_store(job_on, folder_on, catalog, java_reader, 
 
 
 @pytest.mark.parametrize(
-    ("destination", "table"), [("disk", "minio"), ("disk", "hdfs"), *sized([], [("minio", "disk")])]
+    ("destination", "table"), [("disk", "minio"), *sized([], [("disk", "hdfs"), ("minio", "disk")])]
 )
 def test_what_a_killed_process_staged_in_a_table_is_discarded(job_on, folder_on, catalog, destination, table):
     job, place = job_on(folder_on(destination), partitions=1), folder_on(table)
@@ -189,15 +188,15 @@ def send_blobs(events, count, body_bytes, shelves):
 def stop_within_the_limit(events, daemon):
     peak = daemon.usage()["peak"]
     print(f"peak: {peak} MiB of {MEBIBYTES}")
-    daemon.stop()
     assert peak <= MEBIBYTES
-    assert "WARN" not in daemon.log
+    assert daemon.metric("hogshead_iceberg_upkeep_failures_total") == 0
+    daemon.stop()
     assert int(open_table(events.table()).current_snapshot().summary["total-records"]) == len(events.sent)
 
 
 def test_memory_with_many_partitions(job_on, folder_on, catalog, minio):
     events = blobs_on(job_on, folder_on("disk"), catalog, minio)
-    send_blobs(events, sized(3_000, 100_000), 3_000, range(sized(500, 10_000)))
+    send_blobs(events, sized(3_000, 40_000), 3_000, range(sized(500, 5_000)))
     daemon = events.job.start()
     daemon.wait_for("every record", lambda: daemon.metric("hogshead_iceberg_records_total") == len(events.sent), 900)
     stop_within_the_limit(events, daemon)

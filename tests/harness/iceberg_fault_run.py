@@ -205,14 +205,15 @@ class CatalogFaultRun(TableFaultRun):
         self.held[held.release()] += 1
 
     def _hold_and_kill(self) -> None:
-        """The dead owner's commit lands before, beside or after that of its successor."""
-        held = self._hold()
-        for shard in range(SHARDS):
-            self._restart(shard)
-        time.sleep(self.random.uniform(0, 0.5))
-        self.held[held.release()] += 1
+        """A process that starts takes the row. The last owner's commit lands while the new one's is on its way."""
+        earlier = self._hold()
+        self._kill()
+        later = self._hold()
+        for held in earlier, later:
+            self.held[held.release()] += 1
 
     def _hold_and_freeze(self) -> None:
+        """The last owner's commit lands after that of its successor."""
         held = self._hold()
         with self._frozen():
             self.held[held.release()] += 1
