@@ -34,11 +34,16 @@ pub async fn accept(Arguments { file, pipeline, output, table, apply }: Argument
         return Err(Failure::bad_usage(format!("the pipeline has no Iceberg output `{output}`")));
     };
     let checkpoints = Checkpoints::require(&stores, pipeline).await.map_err(failed)?;
+    if !iceberg::accept::known_tables(lake, &checkpoints).await.map_err(failed)?.contains(&table) {
+        return Err(Failure::bad_usage(format!(
+            "output `{output}` has no table `{table}`; `hogshead status` lists them"
+        )));
+    }
     if !apply {
         say(&format!(
-            "This takes `{table}` as it now is. Batches that it has lost are not landed again, and a batch that it has got \
-             under another stamp would be. Waiting files that are gone, or that were written for a dropped table of its \
-             name, are given up and listed.\nNothing was changed. Add --apply to do this."
+            "This takes `{table}` as it now is. Batches that it has lost are not landed again. Waiting files that are gone, \
+             or that were written for a dropped table of its name, are given up and listed.\n\
+             Nothing was changed. Add --apply to do this."
         ));
         return Ok(Exit::Done);
     }

@@ -1,5 +1,6 @@
 //! One attempt as the owner of an Iceberg output: a batch each interval, and upkeep in between.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hogshead_engine::iceberg::owner::Owner;
@@ -79,8 +80,9 @@ impl<'a> Owning<'a> {
         let Some(table) = self.supervisor.upkeep.due(&self.owner) else { return Ok(false) };
         let Ok(turn) = pipeline.process.compaction.clone().try_acquire_owned() else { return Ok(false) };
         let share = pipeline.process.memory.writers_share();
-        let budget_bytes = pipeline.process.memory.writer_bytes(&pipeline.plan);
-        if let Some(job) = self.supervisor.upkeep.round(&mut self.owner, &table, budget_bytes).await? {
+        let (memory, plan) = (pipeline.process.memory.clone(), pipeline.plan.clone());
+        let budget = Arc::new(move || memory.writer_bytes(&plan));
+        if let Some(job) = self.supervisor.upkeep.round(&mut self.owner, &table, budget).await? {
             self.compaction = Some(Compaction::start(job, turn, share)?);
         }
         Ok(true)
@@ -104,6 +106,7 @@ impl<'a> Owning<'a> {
             }
         }
         process.health.set_unpublished(&self.supervisor.part, false);
+        self.supervisor.upkeep.hurry();
         while !process.stop.is_cancelled() {
             if self.compaction.is_none() && self.supervisor.upkeep.due(&self.owner).is_none() {
                 break;

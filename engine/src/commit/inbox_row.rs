@@ -33,6 +33,8 @@ pub struct InboxRow {
     pub pending: Option<Batch>,
     /// By name.
     pub tables: BTreeMap<String, TableState>,
+    /// Whether a person has ever accepted a table. The tables may then hold fewer records than the lanes gave them.
+    pub has_accepted: bool,
     /// A version hint that the owner is about to publish. The next claim aborts it, so no hint is ever set back.
     pub hint: Option<Staged>,
 }

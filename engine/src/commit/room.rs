@@ -25,12 +25,8 @@ pub(super) async fn discard_abandoned(cell: &CheckpointCell, version: &Version, 
     let Some(pending) = &row.pending else { return storage.discard_before(&attempt(first_unfenced)).await };
 
     storage.discard_before(&attempt(pending.epoch)).await?;
-    let named: HashSet<&String> = (pending.commit.files.iter())
-        .filter_map(|file| match &file.staged.receipt {
-            Receipt::File { staged_path } => Some(staged_path),
-            Receipt::Upload { .. } | Receipt::InTable { .. } => None,
-        })
-        .collect();
+    let named: HashSet<&String> =
+        pending.commit.files.iter().filter_map(|file| staged_path(&file.staged.receipt)).collect();
     if pending.epoch < first_unfenced {
         // The pending commit's attempt had begun on its next files.
         let folder = cell.paths().staging(&attempt(pending.epoch));
@@ -42,4 +38,12 @@ pub(super) async fn discard_abandoned(cell: &CheckpointCell, version: &Version, 
         }
     }
     Ok(())
+}
+
+fn staged_path(receipt: &Receipt) -> Option<&String> {
+    match receipt {
+        Receipt::File { staged_path } => Some(staged_path),
+        Receipt::Upload { .. } => None,
+        Receipt::InTable { receipt, .. } => staged_path(receipt),
+    }
 }

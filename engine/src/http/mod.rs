@@ -121,6 +121,9 @@ impl Client {
 }
 
 async fn execute(http: &reqwest::Client, request: Request) -> Result<Reply, String> {
+    let credentials = request.headers().values().filter(|value| value.is_sensitive());
+    let credentials: Vec<String> =
+        credentials.filter_map(|it| Some(it.to_str().ok()?.rsplit(' ').next()?.to_owned())).collect();
     let mut response = http.execute(request).await.map_err(causes)?;
     let mut body = BytesMut::new();
     while let Some(chunk) = response.chunk().await.map_err(causes)? {
@@ -129,7 +132,15 @@ async fn execute(http: &reqwest::Client, request: Request) -> Result<Reply, Stri
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Reply { status: response.status(), body: body.freeze() })
+    if response.status().is_success() {
+        return Ok(Reply { status: response.status(), body: body.freeze() });
+    }
+    // A refusal is shown, and may quote the request. AWS's does so when a signature is wrong.
+    let mut text = String::from_utf8_lossy(&body).into_owned();
+    for secret in credentials.iter().filter(|secret| !secret.is_empty()) {
+        text = text.replace(secret, "<secret>").replace(&secret.replace('/', "\\/"), "<secret>");
+    }
+    Ok(Reply { status: response.status(), body: text.into() })
 }
 
 impl Reply {

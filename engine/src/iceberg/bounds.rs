@@ -9,7 +9,8 @@ use super::spec::manifest::{ColumnMetrics, DataFile};
 use super::spec::metadata::Metadata;
 use super::spec::partition::Partition;
 use super::spec::types::Primitive;
-use super::spec::value::{Extremes, has_order, push_parquet};
+use super::spec::value::{Extremes, Single, has_order, push_parquet};
+use crate::output::parquet::statistics::above;
 
 /// Iceberg's own default. Bounds of more columns would make every manifest slow to read.
 const MEASURED_COLUMNS: i64 = 100;
@@ -22,6 +23,8 @@ pub struct Measured(BTreeMap<i32, Measure>);
 struct Measure {
     of: Primitive,
     has_bounds: bool,
+    /// In characters or bytes.
+    cut_at: Option<usize>,
 }
 
 impl Measured {
@@ -32,7 +35,8 @@ impl Measured {
         let measure = |(rank, (id, (path, of))): (i64, (i32, (String, Primitive)))| {
             let chosen = property(&format!("column.{path}")).or(property("default"));
             let mode = chosen.map(|mode| mode.trim().to_lowercase()).or((rank < most).then(String::new))?;
-            (mode != "none").then(|| (id, Measure { has_bounds: mode != "counts" && has_order(&of), of }))
+            let cut_at = mode.strip_prefix("truncate(").and_then(|rest| rest.strip_suffix(')')?.parse().ok());
+            (mode != "none").then(|| (id, Measure { has_bounds: mode != "counts" && has_order(&of), cut_at, of }))
         };
         Self((0..).zip(metadata.schema().primitives()).filter_map(measure).collect())
     }
@@ -63,7 +67,8 @@ impl Measure {
             chunks.iter().map(|it| count(it).map(|it| it as i64)).sum()
         };
         let is_float = matches!(self.of, Primitive::Float | Primitive::Double);
-        let Extremes { lower, upper } = self.extremes(chunks).filter(|_| self.has_bounds).unwrap_or_default();
+        let Extremes { lower, upper } =
+            self.extremes(chunks).filter(|_| self.has_bounds).map(|it| self.cut(it)).unwrap_or_default();
         ColumnMetrics {
             bytes: Some(chunks.iter().map(|chunk| chunk.compressed_size()).sum()),
             values: Some(chunks.iter().map(|chunk| chunk.num_values()).sum()),
@@ -71,6 +76,21 @@ impl Measure {
             nans: if is_float { sum(|chunk| chunk.statistics()?.nan_count_opt()) } else { None },
             lower,
             upper,
+        }
+    }
+
+    /// An upper bound that is cut is rounded up, or left out if it cannot be.
+    fn cut(&self, Extremes { lower, upper }: Extremes) -> Extremes {
+        let is_text = self.of == Primitive::String;
+        let start_of = |bound: &Single| {
+            let count = self.cut_at.filter(|_| is_text || self.of == Primitive::Binary)?;
+            let end = if is_text { str::from_utf8(&bound.0).ok()?.char_indices().nth(count)?.0 } else { count };
+            (end < bound.0.len()).then(|| bound.0[..end].to_vec())
+        };
+        Extremes {
+            lower: lower.map(|bound| start_of(&bound).map_or(bound, Single)),
+            upper: upper
+                .and_then(|bound| start_of(&bound).map_or(Some(bound), |start| above(&start, is_text).map(Single))),
         }
     }
 

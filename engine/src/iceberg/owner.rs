@@ -3,6 +3,7 @@
 //! The commit also sets a property of the table to the batch's *stamp*. So whoever loads the table sees whether the
 //! batch is in it, whatever became of any reply, and whatever other engines have compacted or expired since.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -58,7 +59,7 @@ impl Owner {
         self.accepted = Some(name.to_owned());
         let table = self.hold.beating(self.lake.load(name)).await?;
         let stamp = table.as_ref().and_then(|table| table.metadata.properties.get(&stamp_key(&self.hold.cell)));
-        let mut row = self.hold.row().clone();
+        let mut row = InboxRow { has_accepted: true, ..self.hold.row().clone() };
         let before = row.tables.remove(name).unwrap_or_default();
         if let Some((table, stamp)) = table.as_ref().zip(stamp) {
             let state = row.tables.entry(name.to_owned()).or_default();
@@ -156,7 +157,7 @@ struct Append<'a> {
 }
 
 impl Append<'_> {
-    /// Gives the table once a load shows the batch in it; `None` if all its files were given up.
+    /// Gives the table once a load shows the batch in it; `None` if an accepted table gets none of its files.
     async fn run(&self, files: &mut Vec<NoteFile>, given_up: &mut Vec<NoteFile>) -> Result<Option<Table>> {
         let (key, mut tries, mut has_sent) = (stamp_key(self.cell), self.lake.tries(), false);
         loop {
@@ -175,6 +176,9 @@ impl Append<'_> {
             }
             self.check_table(&table, standing, &key, files)?;
             given_up.extend(files.extract_if(.., |file| file.table_uuid != table.metadata.table_uuid));
+            if self.is_accepted {
+                self.leave_out_present(&table, &key, files).await?;
+            }
             self.check_files(files, given_up).await?;
             if files.is_empty() {
                 return Ok(None);
@@ -220,6 +224,20 @@ impl Append<'_> {
                 "the table has been rolled back; the records that this removed stay removed"
             );
         }
+        Ok(())
+    }
+
+    /// The stamp of an accepted table proves nothing, so its history and its files are asked.
+    async fn leave_out_present(&self, table: &Table, key: &str, files: &mut Vec<NoteFile>) -> Result<()> {
+        let (metadata, stamp) = (&table.metadata, self.row.pending.as_ref().map(|batch| &batch.stamp));
+        if metadata.ancestors(metadata.main_id()).any(|snapshot| snapshot.summary.get(key) == stamp) {
+            files.clear();
+        }
+        let mut absent: HashSet<String> = files.iter().map(|it| it.file.path.clone()).collect();
+        for listed in self.lake.manifests(table).await? {
+            self.lake.entries(table, &listed, |entry| _ = absent.remove(&entry.file.path)).await?;
+        }
+        files.retain(|it| absent.contains(&it.file.path));
         Ok(())
     }
 

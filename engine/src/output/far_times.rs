@@ -20,19 +20,22 @@ pub fn may_be_in(datum: &[u8]) -> bool {
     has_long_run(datum) && datum.windows(CONTINUED_BYTES + 1).any(is_far)
 }
 
-/// Looks at eight bytes at a time. A run that is long enough touches an end of each word that it is in.
+/// Tries 16 places at a time, in a form that the compiler turns into vector instructions.
 #[inline]
 fn has_long_run(datum: &[u8]) -> bool {
-    let (words, tail) = datum.as_chunks::<8>();
-    let mut run = 0;
-    for word in words {
-        let last_bytes = !u64::from_le_bytes(*word) & u64::from_le_bytes([TOP_BIT; 8]);
-        if run + last_bytes.trailing_zeros() as usize / 8 >= CONTINUED_BYTES {
-            return true;
+    const PLACES: usize = 16;
+    const SPAN: usize = PLACES + CONTINUED_BYTES - 1;
+    let Some(last) = datum.len().checked_sub(SPAN) else {
+        return datum.windows(CONTINUED_BYTES).any(|run| run.iter().all(|&byte| byte >= TOP_BIT));
+    };
+    let mut found = [0; PLACES];
+    for start in (0..last + PLACES).step_by(PLACES) {
+        let span: &[u8; SPAN] = datum[start.min(last)..].first_chunk().expect("it starts no later than the last span");
+        for (place, found) in found.iter_mut().enumerate() {
+            *found |= span[place..place + CONTINUED_BYTES].iter().fold(TOP_BIT, |all, byte| all & byte);
         }
-        run = last_bytes.leading_zeros() as usize / 8;
     }
-    run + tail.iter().take_while(|&&byte| byte >= TOP_BIT).count() >= CONTINUED_BYTES
+    found != [0; PLACES]
 }
 
 #[cfg(test)]
@@ -44,7 +47,7 @@ mod tests {
     fn far_times_are_found_at_every_place_and_present_ones_at_none() {
         let first_far = MAX_MILLIS as i64 + 1;
         let (present_millis, present_micros) = (1_800_000_000_000, 1_800_000_000_000_000);
-        for (before, after) in (0..20).flat_map(|before| (0..10).map(move |after| (before, after))) {
+        for (before, after) in (0..50).flat_map(|before| (0..30).map(move |after| (before, after))) {
             let datum = |value: i64| {
                 let mut datum = vec![b'a'; before];
                 write_long(&mut datum, value);

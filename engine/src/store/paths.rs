@@ -5,6 +5,7 @@ use hogshead_topology::plan::Pipeline;
 use jiff::Timestamp;
 
 use super::Attempt;
+use crate::hash::fnv_1a;
 
 const ROOT: &str = "_hogshead";
 /// Beside the root and named otherwise, so that a backup of the one leaves out the other.
@@ -83,16 +84,18 @@ impl Paths {
         format!("{}/notes", self.inbox(output))
     }
 
-    /// It is named like a data file, so that it is discarded like one.
+    /// It is named like a data file, so that it is discarded like one. Its last name alone tells it from the same
+    /// commit's other notes, since they share a staging folder.
     pub fn note(&self, output: &str, attempt: &Attempt, number: u64) -> String {
         let Attempt { pipeline_id, lane, epoch, .. } = attempt;
-        format!("{}/part-{pipeline_id}-{lane:04}-{epoch:06}{NOTE}{number:010}.json", self.notes(output))
+        let hash = fnv_1a(output);
+        format!("{}/part-{pipeline_id}-{lane:04}-{epoch:06}{NOTE}{number:010}-{hash:016x}.json", self.notes(output))
     }
 
     /// `None` unless the path is a note's.
     pub fn note_place(path: &str) -> Option<NotePlace<'_>> {
         let [INBOX, _, output, "notes", name] = path.split('/').collect::<Vec<_>>()[..] else { return None };
-        let (attempt, number) = name.strip_suffix(".json")?.split_once(NOTE)?;
+        let (attempt, number) = name.strip_suffix(".json")?.rsplit_once('-')?.0.split_once(NOTE)?;
         let ["part", pipeline_id, lane, epoch] = attempt.split('-').collect::<Vec<_>>()[..] else { return None };
         Some(NotePlace {
             output,

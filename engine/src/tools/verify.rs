@@ -194,7 +194,9 @@ impl Audit<'_> {
             match (records == committed, is_ours_alone) {
                 (true, _) => {}
                 (false, true) => self.fault(text),
-                (false, false) => self.note(format!("{text}; other engines may have added or deleted some")),
+                (false, false) => {
+                    self.note(format!("{text}; another engine or `offsets accept` may have changed that"))
+                }
             }
         }
     }

@@ -96,8 +96,8 @@ impl FolderCatalog {
                 self.folder
             )));
         }
-        let is_ours =
-            self.storage.create(&numbering.path(numbering.version + 1), json!(metadata).to_string().into()).await?;
+        let json = serde_json::to_vec(metadata).expect("its keys are all text");
+        let is_ours = self.storage.create(&numbering.path(numbering.version + 1), json.into()).await?;
         Ok(if is_ours { Answer::Accepted } else { Answer::Conflict })
     }
 }

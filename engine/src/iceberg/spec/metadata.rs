@@ -228,7 +228,9 @@ impl Metadata {
             let transform: Transform = field.transform.parse().map_err(|()| unknown())?;
             let source = source_type(field.source_id).or((transform == Transform::Void).then_some(Primitive::Int));
             let source = source.ok_or_else(unknown)?;
-            let result = result_type(transform, &source).ok_or_else(unknown)?;
+            // Java puts a `fixed` into a manifest otherwise than Avro says, and cannot read one that is right.
+            let is_fixed = |result: &Primitive| matches!(result, Primitive::Fixed(_)) && transform != Transform::Void;
+            let result = result_type(transform, &source).filter(|result| !is_fixed(result)).ok_or_else(unknown)?;
             Ok(TypedField { field: field.clone(), transform, source, result })
         });
         typed.collect()

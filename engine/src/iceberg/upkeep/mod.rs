@@ -4,6 +4,8 @@
 mod choose;
 mod compact;
 mod expire;
+mod input;
+mod parts;
 mod reachable;
 mod retention;
 mod rewrite;
@@ -13,7 +15,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::choose::Memo;
-pub use self::rewrite::{Job, Rewritten};
+pub use self::rewrite::{Budget, Job, Rewritten};
 use super::owner::{Landed, Owner};
 use crate::error::{Error, Result};
 
@@ -55,6 +57,11 @@ impl Upkeep {
         }
     }
 
+    /// Makes each table due that has had a commit since its last round.
+    pub fn hurry(&mut self) {
+        self.tables.values_mut().for_each(|schedule| schedule.has_more |= schedule.commits_since_round > 0);
+    }
+
     /// A table whose turn has come.
     pub fn due(&self, owner: &Owner) -> Option<String> {
         let now = owner.lake.ambient.timer.uptime();
@@ -67,7 +74,7 @@ impl Upkeep {
 
     /// Gives the compaction that the table needs, if any. Run that, and give its result to [`Self::finish`] before
     /// the next round.
-    pub async fn round(&mut self, owner: &mut Owner, name: &str, budget_bytes: usize) -> Result<Option<Job>> {
+    pub async fn round(&mut self, owner: &mut Owner, name: &str, budget: Budget) -> Result<Option<Job>> {
         let (lake, schedule) = (owner.lake.clone(), self.tables.entry(name.to_owned()).or_default());
         let now = lake.ambient.timer.uptime();
         let sweeps = schedule.is_sweep_due(now);
@@ -96,14 +103,7 @@ impl Upkeep {
             let first_number = *files_begun;
             *files_begun += groups.iter().map(|group| group.files.len() as u64).sum::<u64>();
             let attempt = owner.hold.attempt();
-            Ok((!groups.is_empty()).then(|| Job {
-                lake: lake.clone(),
-                table,
-                groups,
-                attempt,
-                first_number,
-                budget_bytes,
-            }))
+            Ok((!groups.is_empty()).then(|| Job { lake: lake.clone(), table, groups, attempt, first_number, budget }))
         };
         let result = round.await;
         forgive(owner, name, result).await

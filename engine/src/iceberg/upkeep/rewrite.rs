@@ -1,15 +1,15 @@
 //! Copies groups of small files into one staged file each. It touches neither the table nor the row.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parquet::basic::{Repetition, Type as Physical};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::choose::{Group, Input};
+use super::input::{LAST_UPDATED, Opened, ROW_ID};
+use super::parts::Parts;
 use crate::error::{Error, Result};
 use crate::iceberg::bounds::Measured;
 use crate::iceberg::fit::forms::stored_as;
@@ -17,19 +17,15 @@ use crate::iceberg::landing::name::partition_folder;
 use crate::iceberg::spec::manifest::DataFile;
 use crate::iceberg::spec::types::Primitive;
 use crate::iceberg::{Lake, Table};
-use crate::output::parquet::merge::{Merger, Source, unreadable};
+use crate::output::parquet::merge::{Merger, is_ours, unreadable};
 use crate::output::parquet::shred::Read;
-use crate::store::{Attempt, Staged, Storage, Upload};
+use crate::store::{Attempt, Staged, Storage};
 
-/// From version 3 on, a row keeps these through any rewrite. Where a file lacks them, they follow from its entry.
-const ROW_ID: (i32, &str) = (2_147_483_540, "_row_id");
-const LAST_UPDATED: (i32, &str) = (2_147_483_539, "_last_updated_sequence_number");
+/// Our own row groups from this size on are good as they are.
+const LARGE_GROUP_BYTES: usize = 8 << 20;
 
-/// The end of a file that is read first. It holds most footers, and all of a tiny file.
-const TAIL_BYTES: u64 = 64 << 10;
-
-/// A row group up to this size is read with one request, and a larger one column by column.
-const WHOLE_GROUP_BYTES: u64 = 2 << 20;
+/// What a job may hold now. It follows the number of lanes that are writing.
+pub type Budget = Arc<dyn Fn() -> usize + Send + Sync>;
 
 pub struct Job {
     pub(super) lake: Arc<Lake>,
@@ -37,7 +33,7 @@ pub struct Job {
     pub(super) groups: Vec<Group>,
     pub(super) attempt: Attempt,
     pub(super) first_number: u64,
-    pub(super) budget_bytes: usize,
+    pub(super) budget: Budget,
 }
 
 #[derive(Default)]
@@ -135,7 +131,8 @@ impl Job {
             let is_shallow = column.max_def_level() <= u8::MAX.into() && column.physical_type() != Physical::INT96;
             is_shallow && info.has_id() && primitives.get(&info.id()).is_none_or(|(_, of)| is_stored_as(column, of))
         };
-        let fits = |group: &RowGroupMetaData| group.compressed_size() as usize <= self.budget_bytes / 2;
+        let fits =
+            |group: &RowGroupMetaData| is_ours(footer) || group.compressed_size() as usize <= (self.budget)() / 3;
         if !columns.columns().iter().all(is_sound) || !footer.row_groups().iter().all(fits) {
             return None;
         }
@@ -159,35 +156,43 @@ impl Job {
             self.attempt.file_name(number, "parquet")
         );
         let size_bytes = kin.files.iter().map(|file| file.bytes as u64).sum();
-        let mut out = Parts {
-            part_bytes: self.lake.store_of(&self.table, &folder).await?.part_bytes(size_bytes),
-            upload: self.lake.warehouse.stage(&self.attempt, &path, size_bytes).await?,
-            waiting: Vec::new(),
-            sent_bytes: 0,
-        };
-        let columns = self.output_columns(kin)?;
-        let mut merger = Merger::new(columns.clone(), self.lake.output().compression);
+        let part_bytes = self.lake.store_of(&self.table, &folder).await?.part_bytes(size_bytes);
+        let mut out = Parts::new(self.lake.warehouse.stage(&self.attempt, &path, size_bytes).await?, part_bytes);
+        let mut merger = Merger::new(self.output_columns(kin)?, self.lake.output().compression);
         for input in &kin.files {
-            let file = Opened::read(&self.lake, input).await?;
-            let mut first_row = 0;
-            for row_group in file.footer.row_groups() {
-                // A row group is in memory twice over while it is written out.
-                if 2 * (merger.memory_bytes() + row_group.compressed_size() as usize) > self.budget_bytes {
-                    merger.end_row_group(&mut out.waiting)?;
-                    out.send_whole_parts().await?;
-                }
-                file.copy(row_group, first_row, &columns, &mut merger).await?;
-                merger.end_rows(row_group.num_rows() as usize, &mut out.waiting)?;
-                out.send_whole_parts().await?;
-                first_row += row_group.num_rows();
-            }
+            self.copy(&Opened::read(&self.lake, input).await?, &mut merger, &mut out).await?;
         }
-        let footer = merger.finish(&mut out.waiting)?;
+        let footer = merger.finish(&mut out)?;
         if footer.file_metadata().num_rows() != kin.files.iter().map(|file| file.records).sum::<i64>() {
             return Err(unreadable("its number of rows is not the manifest's"));
         }
         let (bytes, staged) = out.finish().await?;
         Ok((Measured::of_table(metadata).describe(path, group.partition.clone(), bytes, &footer), staged))
+    }
+
+    async fn copy(&self, file: &Opened<'_>, merger: &mut Merger, out: &mut Parts) -> Result<()> {
+        let mut first_row = 0;
+        for group in file.footer.row_groups().iter().filter(|group| group.num_rows() > 0) {
+            let (bytes, budget) = (group.compressed_size() as usize, (self.budget)());
+            let is_large = is_ours(&file.footer) && bytes >= LARGE_GROUP_BYTES.min(budget / 4);
+            // A row group is in memory twice over while it is written out.
+            if is_large || 2 * (merger.memory_bytes() + bytes) > budget {
+                merger.end_row_group(out)?;
+                out.send_whole_parts().await?;
+            }
+            if is_large {
+                file.take_over(group, first_row, merger, out).await?;
+            } else {
+                file.decode(group, first_row, merger).await?;
+            }
+            merger.end_rows(group.num_rows() as usize, out)?;
+            if is_large {
+                merger.end_row_group(out)?;
+            }
+            out.send_whole_parts().await?;
+            first_row += group.num_rows();
+        }
+        Ok(())
     }
 
     fn output_columns(&self, kin: &Kin) -> Result<SchemaDescPtr> {
@@ -215,141 +220,5 @@ fn is_stored_as(column: &ColumnDescriptor, of: &Primitive) -> bool {
             physical == wanted.physical && column.logical_type_ref() == wanted.logical.as_ref()
         }
         (_, physical) => physical == wanted.physical,
-    }
-}
-
-/// An input with its footer read.
-struct Opened<'a> {
-    lake: &'a Lake,
-    input: &'a Input,
-    footer: ParquetMetaData,
-    tail: Piece,
-}
-
-/// Some bytes of a file.
-#[derive(Default)]
-struct Piece {
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Piece {
-    async fn read(lake: &Lake, input: &Input, range: Range<u64>) -> Result<Self> {
-        // Another engine may have compacted it and expired it.
-        let gone = || Error::Retry(format!("{} is gone", input.path));
-        let found = lake.warehouse.read_range(&input.path, range.clone()).await?.ok_or_else(gone)?;
-        if found.bytes.len() as u64 != range.end - range.start {
-            return Err(unreadable(format!("{} is cut short", input.path)));
-        }
-        Ok(Self { start: range.start, bytes: found.bytes })
-    }
-
-    fn get(&self, range: &Range<u64>) -> Option<Bytes> {
-        let [start, end] =
-            [range.start.checked_sub(self.start)?, range.end.checked_sub(self.start)?].map(|at| at as usize);
-        (end <= self.bytes.len()).then(|| self.bytes.slice(start..end))
-    }
-}
-
-impl<'a> Opened<'a> {
-    async fn read(lake: &'a Lake, input: &'a Input) -> Result<Self> {
-        let size = input.bytes as u64;
-        let mut tail = Piece::read(lake, input, size.saturating_sub(TAIL_BYTES)..size).await?;
-        let Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) = tail.bytes.last_chunk() else {
-            return Err(unreadable("it has no footer"));
-        };
-        let start = (size - 8)
-            .checked_sub(u32::from_le_bytes([a, b, c, d]).into())
-            .ok_or_else(|| unreadable("its footer is too long"))?;
-        if start < tail.start {
-            tail = Piece::read(lake, input, start..size).await?;
-        }
-        let footer = ParquetMetaDataReader::decode_metadata(&tail.get(&(start..size - 8)).unwrap_or_default())
-            .map_err(unreadable)?;
-        Ok(Self { lake, input, footer, tail })
-    }
-
-    /// `first_row` is the row group's place in its file.
-    async fn copy(
-        &self,
-        group: &RowGroupMetaData,
-        first_row: i64,
-        columns: &SchemaDescriptor,
-        merger: &mut Merger,
-    ) -> Result<()> {
-        let range_of = |index: usize| {
-            let (start, length) = group.column(index).byte_range();
-            start..start + length
-        };
-        let ranges = || (0..group.num_columns()).map(range_of);
-        let all = ranges().map(|it| it.start).min().unwrap_or(0)..ranges().map(|it| it.end).max().unwrap_or(0);
-        let mut whole = Piece::default();
-        if self.tail.get(&all).is_none() && all.end - all.start <= WHOLE_GROUP_BYTES {
-            whole = Piece::read(self.lake, self.input, all).await?;
-        }
-        let id_of = |column: &ColumnDescriptor| column.get_basic_info().id();
-        let indexes: BTreeMap<i32, usize> =
-            group.columns().iter().zip(0..).map(|(it, index)| (id_of(it.column_descr()), index)).collect();
-        let rows = group.num_rows() as usize;
-        for (index, column) in columns.columns().iter().enumerate() {
-            let mut source = None;
-            if let Some(&own) = indexes.get(&id_of(column)) {
-                let range = range_of(own);
-                let bytes = match self.tail.get(&range).or_else(|| whole.get(&range)) {
-                    Some(bytes) => bytes,
-                    None => Piece::read(self.lake, self.input, range).await?.bytes,
-                };
-                source = Some(Source { metadata: group.column(own), bytes, rows });
-            }
-            match (id_of(column), source) {
-                (id, source) if id == ROW_ID.0 || id == LAST_UPDATED.0 => {
-                    let stored = source.map(|source| source.longs()).transpose()?.unwrap_or_default();
-                    let inherited = |row: usize| match self.input.first_row_id {
-                        Some(first) if id == ROW_ID.0 => Some(first + first_row + row as i64),
-                        Some(_) => Some(self.input.sequence_number),
-                        None => None,
-                    };
-                    merger.put_longs(
-                        index,
-                        (0..rows).map(|row| stored.get(row).copied().flatten().or_else(|| inherited(row))),
-                    )?;
-                }
-                (_, Some(source)) => merger.copy(index, &source)?,
-                (_, None) => merger.put_nulls(index, rows)?,
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Sends a file in parts of its store's size.
-struct Parts {
-    upload: Box<dyn Upload>,
-    part_bytes: usize,
-    waiting: Vec<u8>,
-    sent_bytes: u64,
-}
-
-impl Parts {
-    async fn send_whole_parts(&mut self) -> Result<()> {
-        if self.waiting.len() < self.part_bytes {
-            return Ok(());
-        }
-        let rest = self.waiting.split_off(self.waiting.len() - self.waiting.len() % self.part_bytes);
-        let mut whole = Bytes::from(std::mem::replace(&mut self.waiting, rest));
-        self.sent_bytes += whole.len() as u64;
-        while !whole.is_empty() {
-            self.upload.write(whole.split_to(self.part_bytes)).await?;
-        }
-        Ok(())
-    }
-
-    async fn finish(mut self) -> Result<(u64, Staged)> {
-        self.send_whole_parts().await?;
-        let bytes = self.sent_bytes + self.waiting.len() as u64;
-        if !self.waiting.is_empty() {
-            self.upload.write(self.waiting.into()).await?;
-        }
-        Ok((bytes, self.upload.finish().await?))
     }
 }

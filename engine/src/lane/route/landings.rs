@@ -24,6 +24,8 @@ pub struct Landings {
     /// From that index and a partition to its chunk.
     by_partition: HashMap<Box<[u8]>, usize>,
     cached_bytes: usize,
+    /// By output that has just one table: the last record's layout, and its index into `bindings`.
+    last_layouts: Vec<Option<(usize, usize)>>,
     key: Vec<u8>,
     scratch: Scratch,
     /// The current record, as its table takes it.
@@ -35,7 +37,7 @@ pub struct Landings {
 impl Landings {
     pub fn new(outputs: usize, tables: &[Arc<Tables>]) -> Self {
         let of_output = |output| tables.iter().find(|it| it.lake.output_index == output).cloned();
-        Self { tables: (0..outputs).map(of_output).collect(), ..Self::default() }
+        Self { tables: (0..outputs).map(of_output).collect(), last_layouts: vec![None; outputs], ..Self::default() }
     }
 
     #[inline]
@@ -46,6 +48,7 @@ impl Landings {
     /// Chunks or layouts are about to be numbered anew. This is also when a lane gets a table's newer binding.
     pub fn forget(&mut self) {
         self.bindings.clear();
+        self.last_layouts.fill(None);
         self.by_table.clear();
         self.by_partition.clear();
         self.cached_bytes = 0;
@@ -67,7 +70,10 @@ impl Landings {
         if self.cached_bytes > CACHE_BYTES {
             self.forget();
         }
-        let index = self.binding_for(row, to)?;
+        let index = match self.last_layouts[to.output] {
+            Some((layout, index)) if layout == to.layout => index,
+            _ => self.binding_for(row, to)?,
+        };
         let binding = &self.bindings[index];
         self.datum.clear();
         row.write(&to.shape.pieces, &mut self.datum).map_err(|bad| *bad)?;
@@ -98,7 +104,7 @@ impl Landings {
         chunk
     }
 
-    #[inline]
+    #[inline(never)]
     fn binding_for(&mut self, row: &Datum, to: &Outlet) -> Result<usize, BadMessage> {
         self.key.clear();
         self.key.extend_from_slice(&((to.layout as u64) << 32 | to.output as u64).to_le_bytes());
@@ -107,10 +113,14 @@ impl Landings {
             row.scalar(value).write_text(&mut self.key);
             self.key.extend_from_slice(&(self.key.len() - start).to_le_bytes());
         }
-        match self.by_table.get(&self.key[..]) {
-            Some(&index) => Ok(index),
-            None => self.find_binding(row, to),
+        let index = match self.by_table.get(&self.key[..]) {
+            Some(&index) => index,
+            None => self.find_binding(row, to)?,
+        };
+        if to.shape.path.iter().all(Option::is_none) {
+            self.last_layouts[to.output] = Some((to.layout, index));
         }
+        Ok(index)
     }
 
     #[cold]

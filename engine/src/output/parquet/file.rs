@@ -19,6 +19,11 @@ use crate::output::{SPARK_CALENDAR_NOTE, Sink};
 const MAGIC: &[u8] = b"PAR1";
 const CREATED_BY: &str = concat!("hogshead version ", env!("CARGO_PKG_VERSION"));
 
+/// Whether Hogshead wrote it.
+pub fn is_ours(footer: &ParquetMetaData) -> bool {
+    footer.file_metadata().created_by().is_some_and(|writer| writer.starts_with("hogshead version "))
+}
+
 pub const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
@@ -38,6 +43,8 @@ pub struct FileWriter {
 #[derive(Default)]
 struct RowGroup {
     chunks: Vec<Chunk>,
+    /// The columns that have been given out.
+    written: Vec<ColumnChunkMetaData>,
     rows: usize,
     /// Sums over the chunks.
     memory_bytes: usize,
@@ -89,27 +96,49 @@ impl FileWriter {
 
     pub fn end_row_group(&mut self, out: &mut dyn Sink) -> Result<()> {
         if self.file_bytes == 0 {
-            out.put(MAGIC);
-            self.file_bytes = MAGIC.len();
+            self.put(MAGIC, out);
         }
-        let group = take(&mut self.group);
-        if group.rows == 0 {
-            return Ok(());
+        if self.group.rows > 0 {
+            let mut pager = self.pager();
+            while self.group.written.len() < self.columns.num_columns() {
+                self.write_next_chunk(&mut pager, out)?;
+            }
         }
-        let (mut sink, base) = (TrackedWrite::new(Writing(out)), self.file_bytes as i64);
-        let mut pager = Pager::new(self.compression);
-        let chunks = group.chunks.into_iter().zip(self.columns.columns());
-        let chunks: Vec<_> =
-            chunks.map(|(chunk, column)| chunk.write(column, &mut pager, &mut sink, base)).collect::<Result<_>>()?;
-        sink.flush().map_err(failed)?;
-        self.file_bytes += sink.bytes_written();
+        let RowGroup { written, rows, .. } = take(&mut self.group);
+        let Some(first) = written.first() else { return Ok(()) };
         let metadata = RowGroupMetaData::builder(self.columns.clone())
-            .set_num_rows(group.rows as i64)
-            .set_file_offset(base)
-            .set_total_byte_size(chunks.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
-            .set_column_metadata(chunks);
+            .set_num_rows(rows as i64)
+            .set_file_offset(first.byte_range().0 as i64)
+            .set_total_byte_size(written.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
+            .set_column_metadata(written);
         self.finished.push(metadata.build().map_err(failed)?);
         Ok(())
+    }
+
+    /// Gives out the pages of the row group's first column that is still held.
+    pub fn write_next_chunk(&mut self, pager: &mut Pager, out: &mut dyn Sink) -> Result<()> {
+        let column = self.group.written.len();
+        let (chunk, mut sink) = (take(&mut self.group.chunks[column]), TrackedWrite::new(Writing(out)));
+        let written = chunk.write(&self.columns.columns()[column], pager, &mut sink, self.file_bytes as i64)?;
+        sink.flush().map_err(failed)?;
+        self.file_bytes += sink.bytes_written();
+        self.group.written.push(written);
+        Ok(())
+    }
+
+    /// The row group's next column is one of another file, whose bytes must then go through [`Self::put`].
+    pub fn adopt_next_chunk(&mut self, chunk: &ColumnChunkMetaData) -> Result<()> {
+        let shift = self.file_bytes as i64 - chunk.byte_range().0 as i64;
+        let moved = (chunk.clone().into_builder())
+            .set_data_page_offset(chunk.data_page_offset() + shift)
+            .set_dictionary_page_offset(chunk.dictionary_page_offset().map(|offset| offset + shift));
+        self.group.written.push(moved.build().map_err(failed)?);
+        Ok(())
+    }
+
+    pub fn put(&mut self, bytes: &[u8], out: &mut dyn Sink) {
+        out.put(bytes);
+        self.file_bytes += bytes.len();
     }
 
     /// The last row group must have been ended.

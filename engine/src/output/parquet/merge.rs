@@ -1,5 +1,5 @@
 //! Writes the rows of several Parquet files as one, column by column. Values and levels are decoded and encoded again,
-//! but no row is put together.
+//! but no row is put together. A large row group can also be taken over as it is.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use parquet::schema::types::SchemaDescPtr;
 
 use super::chunk::Pager;
 use super::file::FileWriter;
+pub use super::file::is_ours;
 use super::shred::Shreds;
 use super::{PAGE_ROWS, WAITING_BYTES};
 use crate::error::{Error, Result};
@@ -74,8 +75,13 @@ impl Merger {
         Self { waiting: file.new_shreds(), pager: file.pager(), file, page_bytes }
     }
 
+    pub fn columns(&self) -> &SchemaDescPtr {
+        &self.file.columns
+    }
+
     pub fn memory_bytes(&self) -> usize {
-        self.file.memory_bytes() + ALL_WAITING_BYTES
+        self.file.memory_bytes()
+            + self.waiting.iter().map(|it| it.values.capacity() + it.definitions.capacity()).sum::<usize>()
     }
 
     /// The source's column must have the same type and levels.
@@ -156,6 +162,21 @@ impl Merger {
         }
         shreds.push_levels(definition, repetition);
         Ok(shreds)
+    }
+
+    /// In a row group that is taken over, each column in turn either comes through this and then [`Self::put`]…
+    pub fn adopt(&mut self, chunk: &ColumnChunkMetaData) -> Result<()> {
+        self.file.adopt_next_chunk(chunk)
+    }
+
+    pub fn put(&mut self, bytes: &[u8], out: &mut dyn Sink) {
+        self.file.put(bytes, out);
+    }
+
+    /// …or gets its values, and then ends with this.
+    pub fn end_column(&mut self, column: usize, out: &mut dyn Sink) -> Result<()> {
+        self.file.add_page(column, &mut self.waiting[column], true, &mut self.pager)?;
+        self.file.write_next_chunk(&mut self.pager, out)
     }
 
     pub fn end_rows(&mut self, rows: usize, out: &mut dyn Sink) -> Result<()> {

@@ -12,7 +12,7 @@ pub(crate) mod mapping;
 pub(crate) mod merge;
 mod rle;
 pub(crate) mod shred;
-mod statistics;
+pub(crate) mod statistics;
 #[cfg(test)]
 mod tests;
 

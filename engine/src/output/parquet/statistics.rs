@@ -122,7 +122,7 @@ fn prefix(value: &[u8], is_text: bool) -> &[u8] {
 }
 
 /// A value greater than all that start with `prefix`, if there is one.
-fn above(prefix: &[u8], is_text: bool) -> Option<Vec<u8>> {
+pub fn above(prefix: &[u8], is_text: bool) -> Option<Vec<u8>> {
     if is_text {
         let text = str::from_utf8(prefix).ok()?;
         let (at, next) = text.char_indices().rev().find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;

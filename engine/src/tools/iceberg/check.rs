@@ -12,6 +12,7 @@ use crate::iceberg::Lake;
 use crate::iceberg::catalog::{Answer, NewTable};
 use crate::iceberg::draft::Draft;
 use crate::iceberg::landing::foresee;
+use crate::iceberg::spec::metadata::Update;
 use crate::iceberg::spec::partition::Spec;
 use crate::iceberg::spec::types::{Field, Primitive, TableSchema, Type};
 use crate::rest::{Properties, RestCatalog};
@@ -86,6 +87,11 @@ async fn race(lake: &Lake, name: &str) -> Result<()> {
             changes.push(Draft::begin(lake, &table, "check").await?.finish("append", Properties::new()).await?);
         }
         let answers = try_join_all(changes.iter().map(|change| lake.catalog.commit(&table, change))).await?;
+        for (change, _) in changes.iter().zip(&answers).filter(|(_, answer)| **answer != Answer::Accepted) {
+            if let Some(Update::AddSnapshot { snapshot }) = change.updates.first() {
+                lake.warehouse.remove(&snapshot.manifest_list).await?;
+            }
+        }
         match answers.iter().filter(|answer| **answer == Answer::Accepted).count() {
             1 => {}
             0 => return Err(Error::Stop(format!("the catalog took none of {RACERS} commits: {:?}", answers[0]))),

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use super::status::{table_names, trouble};
-use crate::commit::inbox::NoteCounts;
+use crate::commit::inbox::{NoteCounts, Standing};
 use crate::commit::{Checkpoints, ManifestFile};
 use crate::error::{Error, Result};
 use crate::hash::fnv_1a;
 use crate::iceberg::Lake;
 use crate::iceberg::note::Listing;
+use crate::iceberg::owner::stamp_key;
 use crate::iceberg::spec::manifest::{DataFile, Entry};
 
 /// How often the tables are read before the audit gives up on seeing them all between two batches.
@@ -23,7 +24,7 @@ pub struct Contents {
     pub records: u64,
     /// The notes whose files, and no others, were in the tables. `None` if a batch was on its way.
     pub taken: Option<NoteCounts>,
-    /// Whether nobody but Hogshead writes to the tables.
+    /// Whether nothing but the lanes' commits can have changed the tables' records.
     pub is_ours_alone: bool,
 }
 
@@ -42,15 +43,20 @@ async fn read(lake: &Lake, checkpoints: &Checkpoints) -> Result<Contents> {
     let output = &lake.output().name;
     let cell = checkpoints.inbox(output);
     let (finished, (_, row)) = (checkpoints.finished_notes(output).await?, cell.read().await?);
-    let (mut contents, mut troubles) = (Contents { is_ours_alone: true, ..Contents::default() }, Vec::new());
+    let (mut contents, mut troubles) =
+        (Contents { is_ours_alone: !row.has_accepted, ..Contents::default() }, Vec::new());
     let listed = |file: DataFile| {
         let (bytes, records) = (file.bytes as u64, file.records as u64);
         ManifestFile { output: output.clone(), path: file.path, bytes, records, event_time_ms: None, late_records: 0 }
     };
+    // Those that have the pending batch, whose files may have been compacted since.
+    let mut ahead = HashSet::new();
     for name in table_names(lake, &row) {
         let table = lake.load(name).await?;
         troubles.extend(trouble(&cell, &row, name, table.as_ref()));
         let Some(table) = table else { continue };
+        let stamp = table.metadata.properties.get(&stamp_key(&cell)).map(String::as_str);
+        ahead.extend((row.standing(name, stamp) == Standing::HasIt).then_some(name));
         contents.is_ours_alone &= table.numbering.is_some();
         let mut seen = HashSet::new();
         for manifest in lake.manifests(&table).await?.iter().filter(|manifest| !manifest.holds_deletes) {
@@ -68,16 +74,18 @@ async fn read(lake: &Lake, checkpoints: &Checkpoints) -> Result<Contents> {
             lake.entries(&table, manifest, add).await?;
         }
     }
-    if row.pending.is_none() {
-        match Listing::read(&cell).await?.notes(&cell, &row, &finished, usize::MAX).await {
-            Ok(notes) => contents.files.extend(notes.by_table.into_values().flatten().map(|it| listed(it.file))),
-            Err(Error::Stop(missing)) => troubles.push(missing),
-            Err(outage) => return Err(outage),
+    match Listing::read(&cell).await?.notes(&cell, &row, &finished, usize::MAX).await {
+        Ok(mut notes) => {
+            notes.by_table.retain(|name, _| !ahead.contains(name));
+            contents.files.extend(notes.by_table.into_values().flatten().map(|it| listed(it.file)));
         }
+        Err(Error::Stop(missing)) => troubles.push(missing),
+        Err(outage) => return Err(outage),
     }
-    if cell.read().await?.1.batches == row.batches {
+    let (_, now) = cell.read().await?;
+    if (now.batches, &now.taken) == (row.batches, &row.taken) {
         contents.faults.extend(troubles);
-        contents.taken = row.pending.is_none().then_some(row.taken);
+        contents.taken = row.pending.is_none().then(|| row.taken.clone());
     }
     Ok(contents)
 }

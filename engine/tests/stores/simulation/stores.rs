@@ -198,7 +198,7 @@ pub struct Bucket(pub Arc<Run>);
 #[async_trait]
 impl Storage for Bucket {
     fn part_bytes(&self, _file_size_bytes: u64) -> usize {
-        1
+        512
     }
 
     fn takes_short_parts(&self) -> bool {

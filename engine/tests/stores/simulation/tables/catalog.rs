@@ -27,7 +27,7 @@ pub struct Register {
 }
 
 impl Register {
-    pub fn new(run: Arc<Run>) -> Self {
+    pub(super) fn new(run: Arc<Run>) -> Self {
         Self { run, tables: Mutex::default() }
     }
 }

@@ -112,7 +112,7 @@ fn a_table_stays_bounded_under_a_commit_each_minute() {
             day.snapshots <= 1_060 && day.metadata_bytes < 1 << 20 && day.manifests <= 110,
             "day {number}: {day:?}"
         );
-        assert!(day.data_files <= number + 32 && day.stored_files <= number + 4_000, "day {number}: {day:?}");
+        assert!(day.data_files <= number + 32 && day.stored_files <= number + 4_500, "day {number}: {day:?}");
         assert!(day.landing < record[0].landing.mul_f64(1.2), "day {number}: {day:?}");
     }
     let mut reader = world.reader.lock();

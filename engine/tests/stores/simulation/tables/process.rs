@@ -34,7 +34,8 @@ use crate::simulation::weather::Life;
 /// From this offset on, records have one more field.
 pub const EVOLVES_AT: i64 = 9;
 
-pub const BUDGET_BYTES: usize = 16 << 20;
+/// The first has row groups decoded, and the second has them taken over.
+const BUDGETS: [usize; 2] = [16 << 20, 100];
 
 pub struct Process {
     pub life: Arc<Life>,
@@ -225,7 +226,8 @@ impl Process {
     /// A batch is landed between a compaction's copy and its commit.
     pub async fn look_after(&self, owner: &mut Owner, upkeep: &mut Upkeep) -> Result<()> {
         let Some(table) = upkeep.due(owner) else { return Ok(()) };
-        let Some(job) = upkeep.round(owner, &table, BUDGET_BYTES).await? else { return Ok(()) };
+        let budget = BUDGETS[usize::from(!self.run.is_quiet() && self.run.one_in(3))];
+        let Some(job) = upkeep.round(owner, &table, Arc::new(move || budget)).await? else { return Ok(()) };
         let rewritten = owner.hold.beating(job.run().map(Ok)).await?;
         self.land(owner, upkeep).await?;
         self.run.count("compaction");
