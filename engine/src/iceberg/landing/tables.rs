@@ -39,6 +39,8 @@ struct Known {
     bindings: HashMap<Arc<str>, (Bound, Duration)>,
     siblings: BTreeSet<String>,
     is_used_since_refresh: bool,
+    /// A refresh has passed it over as idle, so it is looked at before its next use.
+    is_stale: bool,
 }
 
 /// A binding that a lane must wait for.
@@ -60,7 +62,7 @@ impl Tables {
             let detail = format!("output `{}` would have more than {MAX_TABLES} tables", base.output);
             return Some(Err(BadMessage::new(Reason::TooLarge, detail)));
         }
-        let known = known.get_mut(table)?;
+        let known = known.get_mut(table).filter(|known| !known.is_stale)?;
         let (bound, used) = known.bindings.get_mut(&base.id)?;
         (*used, known.is_used_since_refresh) = (self.lake.ambient.timer.uptime(), true);
         Some(bound.clone())
@@ -68,6 +70,7 @@ impl Tables {
 
     pub async fn bind(&self, name: &str, base: &Target) -> Result<()> {
         let _alone = self.binding.lock().await;
+        self.freshen(name).await;
         if self.find(name, base).is_some() {
             return Ok(());
         }
@@ -92,6 +95,19 @@ impl Tables {
         Ok(())
     }
 
+    /// If the catalog is away, the bindings of before must do.
+    async fn freshen(&self, name: &str) {
+        if !self.known.lock().get(name).is_some_and(|known| known.is_stale) {
+            return;
+        }
+        if let Ok(table) = self.lake.load(name).await {
+            self.note_layout(name, table.as_ref());
+        }
+        if let Some(known) = self.known.lock().get_mut(name) {
+            (known.is_stale, known.is_used_since_refresh) = (false, true);
+        }
+    }
+
     fn remember(&self, name: &str, base: &Target, bound: Bound) {
         let (mut all, now) = (self.known.lock(), self.lake.ambient.timer.uptime());
         if self.caches.is_over_limit() {
@@ -108,6 +124,7 @@ impl Tables {
             }
         }
         known.bindings.insert(base.id.clone(), (bound, now));
+        (known.is_stale, known.is_used_since_refresh) = (false, true);
     }
 
     fn note_layout(&self, name: &str, table: Option<&Table>) {
@@ -122,7 +139,8 @@ impl Tables {
     /// Has lanes follow what other engines have done to the tables. While the catalog is away, they go on as before.
     pub async fn refresh(&self) -> Result<()> {
         let used = |(name, known): (&String, &mut Known)| {
-            std::mem::take(&mut known.is_used_since_refresh).then(|| name.clone())
+            known.is_stale = !std::mem::take(&mut known.is_used_since_refresh);
+            (!known.is_stale).then(|| name.clone())
         };
         let names: Vec<String> = self.known.lock().iter_mut().filter_map(used).collect();
         for name in names {
