@@ -36,6 +36,7 @@ def test_the_check_passes_our_output_and_names_planted_anomalies(job, kafka, tmp
         ("protobuf-parquet", "workers"),
         ("learnt-parquet", OURS),
         ("expressions-parquet", OURS),
+        ("iceberg", OURS),
     ],
 )
 def test_other_inputs_and_expressions_pass_the_check(kafka, name, program):

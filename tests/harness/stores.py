@@ -23,7 +23,7 @@ class Store(ABC):
     def staged(self) -> list[str]:
         """What was written and is neither published nor discarded."""
         staging = fnmatch.filter(self.files(), "_hogshead/*/staging/*")
-        return [path for path in staging if not path.endswith("/intact")]  # which only seals its folder
+        return [path for path in staging if "/intact" not in path]  # those only seal their folder
 
 
 class Disk(Store):

@@ -210,6 +210,11 @@ impl Paths {
         format!("{staging}/intact")
     }
 
+    /// Lists the files that the seal vouches for.
+    pub fn sealed_names(staging: &str) -> String {
+        format!("{staging}/intact.txt")
+    }
+
     /// Holds small files while they are written.
     pub fn scratch(&self) -> String {
         format!("{}/scratch", self.folder())

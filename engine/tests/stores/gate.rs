@@ -220,7 +220,8 @@ impl FileSystem for Gated<dyn FileSystem> {
     }
 
     async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
-        self.write("publish", (from.to_owned(), to.to_owned()), |fs, (from, to)| fs.replace(from, to)).await
+        let name = if to.starts_with('_') { "rename" } else { "publish" };
+        self.write(name, (from.to_owned(), to.to_owned()), |fs, (from, to)| fs.replace(from, to)).await
     }
 
     /// A sync changes nothing that a running store shows, so it is the power cuts that test it.

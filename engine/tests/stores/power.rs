@@ -138,8 +138,11 @@ impl FileSystem for Model {
         state.link(to, node, Some(from)).map(drop)
     }
 
-    async fn replace(&self, _from: &str, _to: &str) -> io::Result<()> {
-        unreachable!("a lane replaces nothing")
+    async fn replace(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut state = self.call()?;
+        let (unlink, link) = (Some(state.entry(from)?), Some((state.entry(to)?, state.node(from)?)));
+        state.apply(Change { unlink, link, certain: false });
+        Ok(())
     }
 
     async fn sync_folder(&self, folder: &str) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use hogshead_engine::commit::repair::Stuck;
 use hogshead_engine::commit::{Ledger, Verdict};
 use hogshead_engine::store::Staged;
+use hogshead_engine::store::paths::Paths;
 use hogshead_engine::{Error, Result};
 
 use crate::gate::Fault;
@@ -108,6 +109,33 @@ pub async fn lost_files_stop_the_lane_until_resolved(kind: Kind) {
         world.assert_tidy().await;
         world.finish(2 * BATCH).await;
     }
+}
+
+/// The backup is from just before a commit, so it has the folder's seal and none of that commit's files.
+#[tokio::test]
+async fn a_seal_from_a_backup_vouches_for_no_newer_file() {
+    let world = World::new(Kind::Disk, "an older seal").await;
+    let (mut process, storage) = (world.start().await, &world.stores.storage);
+    let mut ledger = process.own().await;
+    process.commit(&mut ledger).await.unwrap();
+    let folder = Paths::new(&world.pipeline.name).staging(ledger.attempt());
+    let mut backup = Vec::new();
+    for name in storage.list(&folder).await.unwrap() {
+        let path = format!("{folder}/{name}");
+        backup.push((storage.read(&path).await.unwrap().unwrap(), path));
+    }
+    process.gate.arm(Fault::FreezeAtPublish, 0);
+    tokio::select! {
+        result = process.commit(&mut ledger) => panic!("{result:?}"),
+        () = process.gate.struck.cancelled() => {}
+    }
+    storage.remove(&folder).await.unwrap();
+    for (bytes, path) in backup {
+        assert!(storage.create(&path, bytes).await.unwrap());
+    }
+    assert_stops(&world).await;
+    resolve(&world, &world.start().await, LOST).await.unwrap();
+    world.finish(2 * BATCH).await;
 }
 
 /// Once its verdict is in the row, the daemon finishes the job unaided.

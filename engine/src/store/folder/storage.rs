@@ -63,6 +63,28 @@ impl FolderStorage {
         self.fs.rename(scratch, path).await
     }
 
+    /// Has the folder's seal vouch for these files, in place of the last commit's. A seal that is put back from a
+    /// backup then vouches only for files that the backup holds too.
+    async fn extend_seal(&self, folder: &str, staged: &[&str]) -> io::Result<()> {
+        let in_folder = staged.iter().map(|path| split(path)).filter(|(parent, _)| *parent == folder);
+        let names: String = in_folder.flat_map(|(_, name)| [name, "\n"]).collect();
+        let list = Paths::sealed_names(folder);
+        write_file(&*self.fs, &Paths::unfinished(&list), names.into()).await?;
+        // It is not found if the call was sent twice, or if the folder is gone, which the caller sees next.
+        found(self.fs.replace(&Paths::unfinished(&list), &list).await).map(drop)
+    }
+
+    /// Whether a file that has left its staging folder can only have left it by being published.
+    async fn is_sealed(&self, staged: &str) -> io::Result<bool> {
+        let (folder, name) = split(staged);
+        let list = found(self.fs.read(&Paths::sealed_names(folder)).await)?;
+        if list.is_some_and(|list| !list.split(|&byte| byte == b'\n').any(|line| line == name.as_bytes())) {
+            return Ok(false);
+        }
+        // Last, since a discard takes the seal first.
+        self.fs.exists(&Paths::seal(folder)).await
+    }
+
     async fn sweep_scratch(&self) -> Result<()> {
         let folder = self.paths.scratch();
         let now = self.ambient.now();
@@ -91,7 +113,10 @@ impl Storage for FolderStorage {
 
     /// The folder alone could not vouch for its files: staging one more would make it again after its removal.
     async fn begin(&self, attempt: &Attempt) -> Result<()> {
-        write_file(&*self.fs, &Paths::seal(&self.paths.staging(attempt)), Bytes::new()).await.map_err(retry)
+        let folder = self.paths.staging(attempt);
+        // First, since a seal with no list is of format version 1, and vouches for any file.
+        write_file(&*self.fs, &Paths::sealed_names(&folder), Bytes::new()).await.map_err(retry)?;
+        write_file(&*self.fs, &Paths::seal(&folder), Bytes::new()).await.map_err(retry)
     }
 
     async fn stage(&self, attempt: &Attempt, path: &str, file_size_bytes: u64) -> Result<Box<dyn Upload>> {
@@ -106,6 +131,7 @@ impl Storage for FolderStorage {
         // After Decide, a file that someone had deleted would pass for published.
         let mut present = HashSet::new();
         for folder in names.iter().map(|path| split(path).0).collect::<BTreeSet<_>>() {
+            self.extend_seal(folder, &names).await.map_err(retry)?;
             present.extend(self.list(folder).await?.into_iter().map(|name| format!("{folder}/{name}")));
         }
         if let Some(gone) = names.iter().find(|path| !present.contains(**path)) {
@@ -123,9 +149,7 @@ impl Storage for FolderStorage {
         if self.fs.exists(staged).await.map_err(retry)? {
             return Ok(FileState::Staged);
         }
-        // A discard takes the seal first. So if it is still there now, the file left by being published.
-        let sealed = self.fs.exists(&Paths::seal(split(staged).0)).await.map_err(retry)?;
-        if sealed || self.fs.exists(&file.path).await.map_err(retry)? {
+        if self.is_sealed(staged).await.map_err(retry)? || self.fs.exists(&file.path).await.map_err(retry)? {
             return Ok(FileState::Published);
         }
         Ok(FileState::Missing)
@@ -215,8 +239,11 @@ fn staged_path(file: &Staged) -> Result<&str> {
 /// A file gets the name that it is published from only once it is whole. So no backup, whenever it was taken, can put a
 /// part of the file back under that name.
 async fn name_whole_file(fs: &dyn FileSystem, path: &str, bytes: u64) -> io::Result<()> {
-    fs.rename(&Paths::unfinished(path), path).await?;
-    // An older copy may have been put over it just before the rename.
+    match fs.rename(&Paths::unfinished(path), path).await {
+        Err(error) if !is_answer(&error) => return Err(error),
+        _ => {}
+    }
+    // The size decides: the call may have been sent twice, or an older copy put over the file just before it.
     match fs.read_range(path, 0..0).await?.file_bytes {
         found if found == bytes => Ok(()),
         found => Err(io::Error::other(format!("{path} has {found} bytes where {bytes} were written"))),

@@ -61,6 +61,7 @@ impl Daemon {
     }
 
     fn judge_stop(&self, why: String) {
+        self.run.trace(&format!("stop: {why}"));
         if self.run.is_needless(&why) {
             self.run.report(Anomaly::NeedlessStop, why);
         }

@@ -103,7 +103,9 @@ impl Story {
                 run.report(Anomaly::NoProgress, format!("{rows:#?}"));
             }
             self.start_if_needed();
-            run.clock.sleep(Duration::from_secs(1)).await;
+            // Each start claims a stopped lane's row, so at a steady beat it could foil every `offsets resolve`.
+            let is_long_stuck = run.clock.uptime() > STORM + PATIENCE / 2;
+            run.clock.sleep(Duration::from_secs(if is_long_stuck { 8 } else { 1 })).await;
         }
         false
     }

@@ -3,6 +3,7 @@
 mod expressions;
 mod faults;
 mod forms;
+mod iceberg;
 mod secrets;
 
 use std::path::Path;
@@ -74,7 +75,7 @@ fn plan(section: &str, lines: &str) -> Plan {
 #[test]
 fn the_reference_names_every_key() {
     let reference = include_str!("../../../../docs/topology.md");
-    let sections = [KAFKA, TABLE, PIPELINE, JOIN, OUTPUT, "registry", "runtime", "s3", "hdfs", "hbase"];
+    let sections = [KAFKA, TABLE, PIPELINE, JOIN, OUTPUT, "registry", "runtime", "s3", "hdfs", "hbase", "catalog"];
     for section in sections {
         let faults = read(&with(section, "zzzz = 1")).unwrap_err();
         let keys = faults.list.iter().find_map(|fault| fault.message.split_once("expected one of: ")).unwrap().1;
