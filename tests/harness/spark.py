@@ -12,6 +12,11 @@ from pyspark.sql import SparkSession
 from harness.base import ROOT
 
 
+def _start_without_forking(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """pyspark's `preexec_fn` runs Python in a forked child, which can hang on a lock that another thread held."""
+    return subprocess.Popen(command, **{**options, "preexec_fn": None})
+
+
 @contextlib.contextmanager
 def local_spark(warehouse: Path) -> Iterator[SparkSession]:
     """A process can have only one, ever."""
@@ -34,6 +39,7 @@ def local_spark(warehouse: Path) -> Iterator[SparkSession]:
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setattr("pyspark.java_gateway.Popen", _start_without_forking)
         session = SparkSession.builder.master("local[1]").config(map=options).getOrCreate()
     gateway: Any = session.sparkContext._gateway
     try:
