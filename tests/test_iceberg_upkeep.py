@@ -192,8 +192,8 @@ def test_files_from_before_a_widening_or_a_rename_are_compacted_and_keep_true_bo
     expected = [{"sort" if name == "kind" else name: value for name, value in row.items()} for row in rows]
     assert comparable(readers.read(output.table())) == comparable(expected)
     for name, value in [*narrow.items(), *wide.items()]:
-        # Trino cannot filter a file by a `float` that has since been widened, also one of pyiceberg's.
-        able = readers.without("trino") if name == "x" else readers
+        # Trino casts a file's statistics to the widened type, which fails for a `float` and for a short decimal.
+        able = readers if name == "n" else readers.without("trino")
         assert len(able.read(output.table(), [(name, "=", value)], ["id"])) == 8, name
 
 

@@ -14,7 +14,8 @@ from harness.base import ROOT
 
 def _start_without_forking(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     """pyspark's `preexec_fn` runs Python in a forked child, which can hang on a lock that another thread held."""
-    return subprocess.Popen(command, **{**options, "preexec_fn": None})
+    del options["preexec_fn"]
+    return subprocess.Popen(command, **options)
 
 
 @contextlib.contextmanager
